@@ -1,0 +1,1 @@
+"""The `herder` command: it parses, calls and prints."""

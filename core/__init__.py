@@ -1,0 +1,1 @@
+"""What all other parts share. Nothing here imports Beam, Prefect or torch."""

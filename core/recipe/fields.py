@@ -1,0 +1,64 @@
+"""The kinds of value that recipes hold."""
+
+import re
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+SUFFIXES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
+COUNT = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:e\+?\d{1,2})?)\s*([KMBT]?)", re.IGNORECASE)
+
+
+class Section(BaseModel):
+    """A part of a recipe. The docstring under each setting is its documentation."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class Location:
+    """Marks a setting that names files: it is relative to its recipe, and keys cover the files, not their names."""
+
+    def resolve(self, value: str, folder: Path) -> str:
+        if "://" in value:
+            return value
+        return str(folder / Path(value).expanduser())
+
+
+class ModelLocation(Location):
+    """A local file or folder if there is one, and otherwise a name on the Hugging Face hub."""
+
+    def resolve(self, value: str, folder: Path) -> str:
+        local = super().resolve(value, folder)
+        return local if Path(local).exists() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", value) else value
+
+
+class FunctionLocation(Location):
+    """`file.py:name` or `package.module:name`."""
+
+    def resolve(self, value: str, folder: Path) -> str:
+        source, _, name = value.rpartition(":")
+        return f"{super().resolve(source, folder)}:{name}" if source.endswith(".py") else value
+
+
+def read_count(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    if isinstance(value, str) and (match := COUNT.fullmatch(value.strip())):
+        return Decimal(match[1]) * SUFFIXES[match[2].upper()]
+    return value
+
+
+def read_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Count = Annotated[int, BeforeValidator(read_count), Field(gt=0)]
+CountOrZero = Annotated[int, BeforeValidator(read_count), Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Files = Annotated[tuple[str, ...], BeforeValidator(read_list), Location()]
+OptionalFile = Annotated[str | None, Location()]
+OptionalModel = Annotated[str | None, ModelLocation()]
+OptionalFunction = Annotated[str | None, FunctionLocation()]

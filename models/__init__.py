@@ -1,0 +1,1 @@
+"""Training, sampling and evaluation, on torch, transformers and TRL."""

@@ -1,0 +1,1 @@
+"""Beam jobs that take a crawl to documents and tokens."""
