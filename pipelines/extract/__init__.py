@@ -1,0 +1,7 @@
+"""Pages to text, with the spans that are code, formulas and tables."""
+
+from .page import MAX_PAGE_BYTES, extract_page, fingerprint
+from .plain import find_spans
+from .result import Extracted, Unparseable
+
+__all__ = ["MAX_PAGE_BYTES", "Extracted", "Unparseable", "extract_page", "find_spans", "fingerprint"]
