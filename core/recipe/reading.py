@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from .fields import Section
+from .fields import Count, Section
 
 
 class Reading(Section):
@@ -10,6 +10,10 @@ class Reading(Section):
     """The column that holds the text, in JSON, CSV and Parquet inputs."""
     url_column: str = "url"
     """The column that holds the URL."""
+    split_bytes: Count = 32_000_000
+    """How many stored bytes of input a worker takes at a time. Larger files are split, and small ones grouped."""
+    max_text_bytes: Count = 16_000_000
+    """A text file, row or WET record with more text than this is dropped as `oversized`."""
 
 
 class Extraction(Section):

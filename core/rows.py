@@ -1,0 +1,23 @@
+"""One row of a table, or the reason why it could not be read."""
+
+from typing import Any, NamedTuple
+
+MAX_ROW_BYTES = 1 << 25
+TOO_LONG = f"the row is longer than {MAX_ROW_BYTES >> 20} MB"
+NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8"
+
+
+class Row(NamedTuple):
+    place: str
+    """Such as "line 212"."""
+    position: int
+    """Tells the row from the file's others, however the file is split."""
+    values: dict[str, Any]
+
+
+class BadRow(NamedTuple):
+    place: str
+    position: int
+    cause: str
+    reason: str = "bad_row"
+    """What a corpus counts it as."""

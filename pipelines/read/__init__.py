@@ -1,0 +1,8 @@
+"""Input files to splits, and a split to Parquet files of text and of drops."""
+
+from .columns import conform, unify_schemas
+from .extraction import SplitReport, extract_split
+from .planning import plan_splits
+from .splits import VERSION, Split
+
+__all__ = ["VERSION", "Split", "SplitReport", "conform", "extract_split", "plan_splits", "unify_schemas"]

@@ -1,0 +1,59 @@
+"""Turn one split into `text.parquet` and `dropped.parquet`."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import TypedDict
+
+from ...core.documents import Counts, Span, tally
+from ...core.recipe.reading import Extraction, Reading
+from ..extract import Unparseable, extract_page, find_spans
+from .items import Document, Drop, Notice, Page
+from .splits import Split, read_split
+from .writing import DROPS, DropWriter, TextWriter, open_parquet
+
+MAX_NOTICES = 5
+
+
+class SplitReport(TypedDict):
+    counts: Counts
+    damage: list[str]
+    """One line each, which names the file, the place and the cause."""
+
+
+def extract_split(split: Split, reading: Reading, extraction: Extraction, folder: Path) -> SplitReport:
+    kept, dropped, notices = 0, Counter[str](), 0
+    damage: list[str] = []
+    with tempfile.TemporaryFile(dir=folder) as spool, open_parquet(folder / "dropped.parquet", DROPS) as drop_file:
+        texts, drops = TextWriter(spool, split.name), DropWriter(drop_file)
+        for item in read_split(split, reading):
+            if isinstance(item, Document):
+                try:
+                    texts.add(item, *_text_of(item, extraction))
+                    kept += 1
+                except Unparseable as error:
+                    item = Drop(item.id, item.url, error.reason)
+            if isinstance(item, Drop):
+                drops.add(item)
+                dropped[item.reason] += 1
+            elif isinstance(item, Notice):
+                notices += 1
+                if notices <= MAX_NOTICES:
+                    damage.append(str(item))
+        drops.flush()
+        texts.write(folder / "text.parquet")
+    if notices > MAX_NOTICES:
+        damage.append(f"{split.name}: {notices - MAX_NOTICES:,} more faults. The drops list what was lost.")
+    return {"counts": tally(kept, dropped), "damage": damage}
+
+
+def _text_of(document: Document, extraction: Extraction) -> tuple[str, list[Span]]:
+    if isinstance(document.content, Page):
+        text, spans = extract_page(*document.content, extraction)
+    else:
+        # Lines are compared across documents, so all must end alike.
+        text = document.content.replace("\r\n", "\n").replace("\r", "\n")
+        spans = find_spans(text, document.file_name)
+    if not text or text.isspace():
+        raise Unparseable("empty")
+    return text, spans

@@ -1,0 +1,89 @@
+"""The page in a stored HTTP response."""
+
+import io
+import re
+import zlib
+
+from ...core.unpacking import CUT_OFF, Unpacked, codec_of
+from ..extract import MAX_PAGE_BYTES
+from .framing import END_OF_HEAD, MAX_HEAD_BYTES, parse_fields
+from .items import Page
+
+STATUS = re.compile(rb"\s*HTTP/[\d.]+ +(\d{3})")
+CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+CHUNK = re.compile(rb"(?:\r?\n)?([0-9a-fA-F]{1,8})[ \t]*(?:;[^\n]*)?\r?\n")
+HTML_TYPES = ("text/html", "application/xhtml+xml")
+HTML_START = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body|!--)", re.IGNORECASE)
+# Archivers often store a decoded body under the server's headers, so a coding counts only if the body agrees.
+CODINGS = {"gzip": "gz", "x-gzip": "gz", "zstd": "zst"}
+
+
+class Unusable(Exception):
+    """Its argument is the reason for the drop."""
+
+
+def read_page(block: bytes, identified_type: str) -> Page:
+    status = STATUS.match(block)
+    if not status or not (end := END_OF_HEAD.search(block, 0, MAX_HEAD_BYTES)):
+        raise Unusable("truncated" if status else "not_html")
+    if status[1] != b"200":
+        raise Unusable("non_200")
+    fields, body = parse_fields(block[: end.end()]), block[end.end() :]
+    content_type = fields.get("content-type", "")
+    # A crawler that has looked at the content knows better than the server.
+    media_type = (identified_type or content_type).lower()
+    if media_type and not media_type.startswith(HTML_TYPES):
+        raise Unusable("not_html")
+    length = fields.get("content-length", "")
+    if "chunked" in fields.get("transfer-encoding", "").lower():
+        body = _join_chunks(body)
+    elif re.fullmatch(r"[0-9]{1,15}", length) and len(body) < int(length) and b"</html>" not in body[-256:].lower():
+        raise Unusable("truncated")
+    for coding in reversed(fields.get("content-encoding", "").lower().split(",")[:4]):
+        body = _decode(body, coding.strip())
+        if len(body) > MAX_PAGE_BYTES:
+            raise Unusable("oversized")
+    if not media_type and not HTML_START.match(body):
+        raise Unusable("not_html")
+    charset = CHARSET.search(content_type)
+    return Page(body, charset[1] if charset else None)
+
+
+def _join_chunks(body: bytes) -> bytes:
+    if not CHUNK.match(body):
+        return body
+    joined, at = bytearray(), 0
+    while chunk := CHUNK.match(body, at):
+        if not (size := int(chunk[1], 16)):
+            return bytes(joined)
+        at = chunk.end() + size
+        joined += body[chunk.end() : at]
+    raise Unusable("truncated")
+
+
+def _decode(body: bytes, coding: str) -> bytes:
+    """At most a little more than the largest page."""
+    if (compression := CODINGS.get(coding)) and body.startswith(codec_of(compression).magic):
+        stream = Unpacked(io.BytesIO(body), compression)
+        page = stream.read(MAX_PAGE_BYTES + 1)
+        # Servers append stray bytes to whole bodies. A corrupt body gives no content at all.
+        if len(page) <= MAX_PAGE_BYTES and (damage := stream.resume()) and (damage == CUT_OFF or not page):
+            raise Unusable("truncated" if damage == CUT_OFF else "damaged")
+        return page
+    if coding not in ("br", "deflate") or body[:256].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return body
+    import brotli
+
+    try:
+        if coding == "br":
+            decoder = brotli.Decompressor()
+            page, whole = decoder.process(body, output_buffer_limit=MAX_PAGE_BYTES + 1), decoder.is_finished()
+        else:
+            has_header = body[:1] and body[0] & 15 == 8 and int.from_bytes(body[:2]) % 31 == 0
+            inflater = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+            page, whole = inflater.decompress(body, MAX_PAGE_BYTES + 1), inflater.eof
+    except (brotli.error, zlib.error):
+        raise Unusable("damaged") from None
+    if not whole and len(page) <= MAX_PAGE_BYTES:
+        raise Unusable("truncated")
+    return page

@@ -1,0 +1,167 @@
+"""Documents in the rows of JSON, CSV, Parquet and Arrow files."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+from pydantic_core import to_json
+
+from ...core.arrow_rows import read_batches
+from ...core.errors import UserError
+from ...core.files import File
+from ...core.json_rows import read_lines
+from ...core.recipe.reading import Reading
+from ...core.records import COLUMNAR, text_rows
+from ...core.rows import BadRow, Row
+from .boundaries import ByteRange, open_part
+from .columns import OWN_COLUMNS
+from .items import Document, Drop, Item, Notice, parse_date
+
+TRIAL_ROWS = 100
+
+
+class Roles(NamedTuple):
+    """The input's columns that fill herder's own, and what the others are called in the output."""
+
+    own: dict[str, str]
+    others: dict[str, str]
+    raw_date: str
+
+
+class ArrowRow(NamedTuple):
+    place: str
+    position: int
+    values: dict[str, Any]
+    """Only those that fill herder's own columns."""
+    names: tuple[str, ...]
+    extra: pa.RecordBatch
+    extra_bytes: int
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+@lru_cache(maxsize=256)
+def _roles(names: tuple[str, ...], text_column: str, url_column: str) -> Roles:
+    own: dict[str, str] = {}
+    for role, wanted in {
+        "text": text_column,
+        "url": url_column,
+        "id": "id",
+        "date": "date",
+        "source": "source",
+    }.items():
+        alike = [name for name in names if _spelling(name) == _spelling(wanted)]
+        if alike:
+            own[role] = wanted if wanted in alike else alike[0]
+
+    def set_aside(name: str) -> str:
+        while (name := f"input_{name}") in names:
+            pass
+        return name
+
+    others = {name: set_aside(name) if name in OWN_COLUMNS else name for name in names if name not in own.values()}
+    return Roles(own, others, set_aside("date"))
+
+
+def read_table(file: File, raw: IO[bytes], part: ByteRange | None, config: Reading) -> Iterator[Item]:
+    format = file.form.format
+    rows: Iterator[Row | ArrowRow | BadRow]
+    if format in COLUMNAR:
+        rows = _arrow_rows(file, raw, part, config)
+    elif stream := open_part(file, raw, part):
+        rows = read_lines(stream) if stream.position else text_rows(stream, format)
+    else:
+        return
+    if not (part and part.start):
+        first = _until_text(rows, config)
+        readable = [row for row in first if not isinstance(row, BadRow)]
+        if file.named and readable and not _has_text(readable[-1], config):
+            raise UserError(str(Notice(file.name, readable[0].place, _no_text(readable[0], config))))
+        if not first and not part:
+            yield Notice(file.name, "", "it holds no rows")
+        rows = chain(first, rows)
+    for row in rows:
+        found = row if isinstance(row, BadRow) else _document(file, row, config)
+        if isinstance(found, BadRow):
+            yield Notice(file.name, found.place, found.cause)
+            yield Drop(f"{file.name}#{found.position}", "", found.reason)
+        else:
+            yield found
+
+
+def _names(row: Row | ArrowRow) -> tuple[str, ...]:
+    return row.names if isinstance(row, ArrowRow) else tuple(row.values)
+
+
+def _has_text(row: Row | ArrowRow, config: Reading) -> bool:
+    return "text" in _roles(_names(row), config.text_column, config.url_column).own
+
+
+def _no_text(row: Row | ArrowRow, config: Reading) -> str:
+    names = ", ".join(" ".join(name.split())[:40] for name in _names(row)[:20]) or "nothing"
+    return f'"{config.text_column}" is missing. This row has: {names}. Set `text_column` to the one with the text'
+
+
+def _until_text(rows: Iterator[Row | ArrowRow | BadRow], config: Reading) -> list[Row | ArrowRow | BadRow]:
+    first = []
+    for row in islice(rows, TRIAL_ROWS):
+        first.append(row)
+        if not isinstance(row, BadRow) and _has_text(row, config):
+            break
+    return first
+
+
+def _document(file: File, row: Row | ArrowRow, config: Reading) -> Document | Drop | BadRow:
+    roles = _roles(_names(row), config.text_column, config.url_column)
+    own = {role: row.values[name] for role, name in roles.own.items()}
+    if "text" not in own:
+        return BadRow(row.place, row.position, _no_text(row, config))
+    text = "" if own["text"] is None else own["text"]
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")
+    if not isinstance(text, str):
+        return BadRow(row.place, row.position, f'"{roles.own["text"]}" should be text, not {type(text).__name__}')
+    id, url = _label(own.get("id")) or f"{file.name}#{row.position}", _label(own.get("url"))
+    if len(text) * 4 > config.max_text_bytes and len(text.encode()) > config.max_text_bytes:
+        return Drop(id, url, "oversized")
+    written = _label(own.get("date"))
+    date = parse_date(written) if written else None
+    kept = {roles.raw_date: written} if written and not date else {}
+    if isinstance(row, ArrowRow):
+        extra, size = row.extra, row.extra_bytes
+        for name, value in kept.items():
+            extra = extra.append_column(name, [value])
+    else:
+        extra = {new: row.values[name] for name, new in roles.others.items()} | kept
+        size = len(to_json(extra)) if extra else 0
+    return Document(id, url, date, _label(own.get("source")) or file.name, text, extra, size)
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return to_json(value, fallback=str, bytes_mode="base64").decode()
+    # pandas writes a missing value as NaN.
+    return "" if value is None or value != value else str(value).strip()
+
+
+def _arrow_rows(file: File, raw: IO[bytes], part: ByteRange | None, config: Reading) -> Iterator[ArrowRow | BadRow]:
+    for found in read_batches(raw, file.form.format, *(part or ())):
+        if isinstance(found, BadRow):
+            yield found
+            continue
+        first, batch = found
+        names = tuple(batch.schema.names)
+        if len(set(names)) < len(names):
+            raise UserError(f"{file.name}: two columns have the same name. Rename one.")
+        roles = _roles(names, config.text_column, config.url_column)
+        extra = batch.select(list(roles.others)).rename_columns(list(roles.others.values()))
+        # A copy, since slices of the original would keep its text in memory.
+        extra = pa.concat_batches([extra])
+        size = extra.nbytes // max(len(batch), 1)
+        for index, values in enumerate(batch.select(sorted(set(roles.own.values()))).to_pylist()):
+            yield ArrowRow(f"row {first + index}", first + index, values, names, extra.slice(index, 1), size)
