@@ -1,6 +1,7 @@
 """Pages to text, with the spans that are code, formulas and tables."""
 
-from .page import MAX_PAGE_BYTES, extract_page, fingerprint
+from .limits import MAX_PAGE_BYTES
+from .page import extract_page, fingerprint
 from .plain import find_spans
 from .result import Extracted, Unparseable
 

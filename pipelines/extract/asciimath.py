@@ -1,0 +1,2 @@
+def asciimath_to_latex(s: str) -> str:
+    return s

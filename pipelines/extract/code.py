@@ -1,0 +1,69 @@
+"""The text of a code listing, with its indentation and without its line numbers."""
+
+import re
+
+from selectolax.lexbor import LexborNode
+
+LINE_TAGS = frozenset({"div", "p", "li", "tr", "pre", "h1", "h2", "h3", "h4"})
+SILENT_TAGS = frozenset({"script", "style", "button", "svg", "select", "template"})
+GUTTERS = frozenset(
+    {"gutter", "linenos", "lineno", "linenodiv", "line-numbers-rows", "pre-numbering", "hljs-ln-numbers", "blob-num"}
+    | {"rouge-gutter", "crayon-nums", "CodeMirror-gutter-wrapper", "CodeMirror-linenumber", "cm-gutters", "lnt"}
+    | {"react-syntax-highlighter-line-number", "linenumber"}
+)
+# Highlighters and editors that lay out a listing without <pre>, or with one for each line.
+LISTINGS = frozenset(
+    {"syntaxhighlighter", "CodeMirror-code", "cm-content", "crayon-pre", "js-file-line-container", "view-lines"}
+    | {"dp-highlighter", "ace_text-layer", "codecolorer", "hljs-ln"}
+)
+PREFORMATTED = re.compile(r"white-space:\s*pre(?!-line)")
+MONOSPACE = re.compile(r"font-family:[^;]*(?:monospace|courier|consolas|menlo)", re.I)
+BLANK_START = re.compile(r"\A(?:[ \t]*\n)+")
+
+
+def listing_text(node: LexborNode) -> str:
+    pieces: list[str] = []
+    collect(node, pieces, node.tag == "pre")
+    return tidy("".join(pieces))
+
+
+def tidy(code: str) -> str:
+    return BLANK_START.sub("", code.replace("\xa0", " ").replace("\u200b", "").replace("\r", "")).rstrip()
+
+
+def collect(node: LexborNode, pieces: list[str], preformatted: bool) -> None:
+    for child in node.iter(include_text=True):
+        tag = child.tag
+        if tag == "-text":
+            text = child.text_content or ""
+            if text and (preformatted or "\n" not in text or text.strip(" \t\n")):
+                pieces.append(text)
+        elif tag == "br":
+            pieces.append("\n")
+        elif tag not in SILENT_TAGS and child.first_child is not None:
+            classes = child.attrs.get("class")
+            if classes and is_gutter(child, classes):
+                continue
+            if tag in LINE_TAGS and pieces and not pieces[-1].endswith("\n"):
+                pieces.append("\n")
+            collect(child, pieces, preformatted or tag == "pre")
+            if tag in LINE_TAGS and pieces and not pieces[-1].endswith("\n") and not starts_new_line(child.next):
+                pieces.append("\n")
+
+
+def starts_new_line(node: LexborNode | None) -> bool:
+    return (
+        node is not None
+        and (node.text_content or "").startswith("\n")
+        and bool(node.parent and node.parent.tag in ("pre", "code"))
+    )
+
+
+def is_gutter(node: LexborNode, classes: str) -> bool:
+    if GUTTERS.isdisjoint(classes.split()) and classes not in ("ln", "line-number"):
+        return False
+    return not node.text().strip("0123456789 \t\n\xa0.:")
+
+
+def is_styled_as_code(style: str) -> bool:
+    return bool(PREFORMATTED.search(style) and MONOSPACE.search(style))

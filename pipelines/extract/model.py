@@ -1,0 +1,63 @@
+"""The trained weights, and the chance that they give each block of being main content."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numba import njit
+
+from .features import Array, Page
+from .network import NUMPY, connect, forward
+from .tokens import BUCKETS, Tokens
+
+WEIGHTS = Path(__file__).with_name("weights.npz")
+
+
+class Model:
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self.weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+        self.rows = {name: row_table(arrays[f"{name}_buckets"]) for name in ("words", "labels")}
+
+    def embed(self, name: str, tokens: Tokens) -> Array:
+        table = self.weights[name]
+        bags = np.zeros((len(tokens.ends), table.shape[1]), np.float32)
+        add_rows(table, self.rows[name].take(tokens.buckets), tokens.ends, bags)
+        return bags
+
+    def chances(self, page: Page) -> Array:
+        count = len(page.blocks)
+        words, labels = self.embed("words", page.words), self.embed("labels", page.labels)
+        blocks = NUMPY.join([page.blocks, words, labels[:count], labels[count : 2 * count]])
+        containers = NUMPY.join([page.containers, labels[2 * count :]])
+        return 0.5 + 0.5 * np.tanh(forward(self.weights, blocks, containers, connect(page), NUMPY) / 2)
+
+
+@cache
+def shipped_model() -> Model:
+    with np.load(WEIGHTS, allow_pickle=False) as arrays:
+        return Model(dict(arrays))
+
+
+def row_table(buckets: Array) -> Array:
+    """Each bucket's row in an embedding table, or -1."""
+    rows = np.full(BUCKETS, -1, np.int16)
+    rows[buckets] = np.arange(len(buckets))
+    return rows
+
+
+@njit(cache=True)
+def add_rows(table: Array, rows: Array, ends: Array, bags: Array) -> None:
+    """Sum the rows of each bag's known tokens, over the root of their number."""
+    start = 0
+    for bag in range(len(ends)):
+        known = 0
+        for token in range(start, ends[bag]):
+            if rows[token] >= 0:
+                known += 1
+                for column in range(table.shape[1]):
+                    bags[bag, column] += table[rows[token], column]
+        scale = np.float32(1 / np.sqrt(known + 1))
+        for column in range(table.shape[1]):
+            bags[bag, column] *= scale
+        start = ends[bag]

@@ -1,0 +1,1 @@
+"""Training of the block classifier. Nothing here is imported when pages are extracted."""
