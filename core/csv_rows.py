@@ -1,98 +1,135 @@
 """Rows of CSV and TSV, as programs and spreadsheets save them. Every value is a string."""
 
+import codecs
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice, pairwise
+from typing import Any, NamedTuple
 
-from .rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LONG, BadRow, Row
+from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, NOT_UTF8, TOO_BLANK, TOO_LONG, BadRow, Row
 from .unpacking import Unpacked
 
 SNIFF_BYTES = 1 << 18
 SNIFF_ROWS = 30
-UNDECODED = re.compile("[\0\udc80-\udcff]")
+UNDECODED = re.compile("[\udc80-\udcff]")
+# Such a first line is the header of a single column, whatever separators the text under it holds.
+LONE_HEADER = re.compile(r'\s*"?([a-z_]+|(?i:text|prompt))"?[ ]*[\r\n]')
+
+
+class Layout(NamedTuple):
+    separator: str
+    titles: int
+    """How many rows stand above the header."""
+    spaced: bool = False
+    """Whether a space follows each separator."""
+
+
+class Unreadable(Exception):
+    """Its arguments are the cause, and the reason for the drop. Nothing after it is read."""
 
 
 def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _layout(sample: str, separators: str) -> tuple[str, int]:
-    """The separator that gives the most rows as wide as their header, and how many rows stand above that header."""
-    best = (0, 1, separators[0], 0)
-    for separator in separators:
+def _header_index(rows: list[list[str]]) -> int | None:
+    """The first row of several cells, unless it is a note: narrower than the next, and commented or set apart."""
+    wide = [index for index, row in enumerate(rows) if _filled(row) > 1]
+    for index, following in pairwise(wide):
+        is_apart = following > index + 1 or rows[index][0].startswith("#")
+        if not is_apart or _filled(rows[index]) >= _filled(rows[following]):
+            return index
+    return wide[-1] if wide else None
+
+
+def _layout(sample: str, separators: str) -> Layout:
+    """The separator that makes the most rows as wide as their header."""
+    best, best_score = Layout(separators[0], 0), (0, 0)
+    for separator in "" if LONE_HEADER.match(sample) else separators:
         rows = list(islice(csv.reader(io.StringIO(sample, newline=""), delimiter=separator), SNIFF_ROWS))
-        # A title fills one cell, or fewer cells than the rows under it have.
-        widths = Counter(len(row) for row in rows if _filled(row) > 1)
-        for index, header in enumerate(rows):
-            if _filled(header) > 1 and all(_is_name(cell) for cell in header):
-                agreeing = sum(len(row) == len(header) for row in rows[index:] if _filled(row))
-                others = sum(bool(_filled(row)) for row in rows[index:]) - agreeing
-                if index and widths[len(header)] <= others:
-                    continue
-                if _is_column_of_text(rows[:index]) or (agreeing, len(header)) <= best[:2]:
-                    break
-                best = (agreeing, len(header), separator, index)
-                if agreeing > 1:
-                    break
-    return best[2], best[3]
+        if (index := _header_index(rows)) is None:
+            continue
+        agreeing = sum(len(row) == len(rows[index]) for row in rows[index:])
+        if (index == 0 or agreeing > 1) and (score := (agreeing, len(rows[index]))) > best_score:
+            spaced = all(cell.startswith(" ") for cell in rows[index][1:])
+            best, best_score = Layout(separator, index, spaced), score
+    return best
 
 
-def _is_name(cell: str) -> bool:
-    return len(cell) <= 200
-
-
-def _is_column_of_text(above: list[list[str]]) -> bool:
-    """Whether the rows above a would-be header are themselves a table: one column, named by a lower-case word."""
-    first = next((row for row in above if _filled(row)), [])
-    return len(first) == 1 and bool(re.fullmatch(r"[a-z_]+|(?i:text|prompt)", first[0].strip()))
+def _uses_quotes(sample: str, separator: str) -> bool:
+    """Many programs write tabs and never quote, and then a field that begins with a quotation mark is just text."""
+    try:
+        deque(csv.reader(io.StringIO(sample, newline=""), delimiter=separator, strict=True), 0)
+    except csv.Error as error:
+        return separator != "\t" or (len(sample.encode()) >= SNIFF_BYTES - 4 and "end of data" in str(error))
+    return True
 
 
 def _lines(stream: Unpacked) -> Iterator[str]:
-    while data := stream.readline(MAX_ROW_BYTES):
+    blanks = 0
+    while True:
+        data = stream.readline(MAX_ROW_BYTES)
         if len(data) == MAX_ROW_BYTES:
-            raise csv.Error(TOO_LONG)
+            raise Unreadable(f"{TOO_LONG}. The rest of the file is not read", "oversized")
         if not data.endswith(b"\n") and (damage := stream.resume()):
-            raise EOFError(damage)
+            raise Unreadable(damage, "damaged")
+        if not data:
+            return
         for line in data.splitlines(keepends=True):
-            yield line.decode("utf-8-sig", "surrogateescape")
-    if damage := stream.resume():
-        raise EOFError(damage)
+            if (blanks := blanks + 1 if line.isspace() else 0) > MAX_BLANK_LINES:
+                raise Unreadable(TOO_BLANK, "oversized")
+            yield line.removeprefix(codecs.BOM_UTF8).decode(errors="surrogateescape")
+
+
+def _column_names(cells: list[str]) -> list[str]:
+    names = [cell.strip() for cell in cells]
+    while not names[-1]:
+        names.pop()
+    if any(UNDECODED.search(name) for name in names):
+        raise Unreadable(NOT_UTF8, "bad_row")
+    names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
+    if twice := [name for name, times in Counter(names).items() if times > 1]:
+        raise Unreadable(f'two columns are named "{twice[0]}". Rename one', "bad_row")
+    return names
+
+
+def _row(names: list[str], cells: list[str], line: int, separator: str) -> Row | BadRow:
+    place = f"line {line}"
+    if any(UNDECODED.search(cell) for cell in cells):
+        return BadRow(place, line, NOT_UTF8)
+    if len(cells) < len(names) or _filled(cells[len(names) :]):
+        advice = f". Put text that holds {separator!r} in quotation marks" if len(cells) > len(names) else ""
+        return BadRow(place, line, f"the header has {len(names)} fields, and this row has {len(cells)}{advice}")
+    return Row(place, line, dict(zip(names, cells, strict=False)))
 
 
 def read_csv(stream: Unpacked, separators: str) -> Iterator[Row | BadRow]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-    separator, titles = _layout(stream.peek(SNIFF_BYTES).decode("utf-8-sig", "replace"), separators)
-    # Programs that write tabs seldom quote, so a field there may begin with a quotation mark and go on.
-    reader = csv.reader(_lines(stream), delimiter=separator, strict=separator != "\t")
+    sample = stream.peek(SNIFF_BYTES).decode("utf-8-sig", "replace")
+    if "\0" in sample[:4]:
+        yield BadRow("line 1", 1, NOT_UTF8)
+        return
+    separator, titles, spaced = _layout(sample, separators)
+    quoting: Any = csv.QUOTE_MINIMAL if _uses_quotes(sample, separator) else csv.QUOTE_NONE
+    reader = csv.reader(_lines(stream), delimiter=separator, quoting=quoting, skipinitialspace=spaced, strict=True)
     names: list[str] = []
-    line = 1
-    try:
-        for index, cells in enumerate(reader):
-            place = f"line {line}"
-            if index < titles or not _filled(cells):
-                pass
-            elif any(UNDECODED.search(cell) for cell in cells):
-                yield BadRow(place, line, NOT_UTF8)
-                if not names:
-                    return
-            elif not names:
-                names = [cell.strip() for cell in cells]
-                while not names[-1]:
-                    names.pop()
-                names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
-                if twice := [name for name, count in Counter(names).items() if count > 1]:
-                    yield BadRow(place, line, f'two columns are named "{twice[0]}". Rename one')
-                    return
-            elif len(cells) < len(names) or _filled(cells[len(names) :]):
-                cause = f"the row has {len(cells)} fields, and the header has {len(names)}"
-                yield BadRow(place, line, f"{cause}. Put text that holds {separator!r} in quotation marks")
+    for index in count():
+        line = reader.line_num + 1
+        try:
+            if (cells := next(reader, None)) is None:
+                return
+            if index < titles or not any(cell.strip() for cell in cells):
+                continue
+            if names:
+                yield _row(names, cells, line, separator)
             else:
-                yield Row(place, line, dict(zip(names, cells, strict=False)))
-            line = reader.line_num + 1
-    except EOFError as damage:
-        yield BadRow(f"line {line}", line, str(damage), "damaged")
-    except csv.Error as error:
-        yield BadRow(f"line {line}", line, f"this is not valid CSV: {error}. The rest of the file is not read")
+                names = _column_names(cells)
+        except csv.Error as error:
+            place = f"lines {line} to {reader.line_num}" if reader.line_num > line else f"line {line}"
+            yield BadRow(place, line, f"a quotation mark is not closed, or not doubled ({error})")
+        except Unreadable as error:
+            yield BadRow(f"line {line}", line, *error.args)
+            return

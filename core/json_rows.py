@@ -7,24 +7,18 @@ from collections.abc import Iterator
 
 from pydantic_core import from_json
 
-from .rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LONG, BadRow, Row
+from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, NOT_UTF8, TOO_BLANK, TOO_LONG, BadRow, Row
 from .unpacking import Unpacked
 
 SNIFF_BYTES = 1 << 16
-# An array of objects, an object whose first line leaves it open, or an object that only wraps such an array.
-SPANS_LINES = re.compile(rb"\s*(\[\s*(\{|\]|$)|\{[^\n]*[{\[,][ \t\r]*\n(?!\{)|\{[ \t\r]*\n)")
-WRAPPER = re.compile(rb'\s*\{\s*"(data|rows|records|examples|items|train)"\s*:\s*(?=\[\s*\{)')
+# An array of objects, an object whose first line leaves it open, or lines that end in a carriage return alone.
+SPANS_LINES = re.compile(rb"\s*(\[\s*(\{|\]|$)|\{[^\n]*[{\[,][ \t\r]*\n(?!\{)|\{[ \t\r]*\n|\{[^\r\n]*\r[^\r\n])")
 BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
 
 
 def holds_lines(stream: Unpacked) -> bool:
     """Whether the stream, which is at its start, has one row a line. Both kinds go by both endings."""
-    start = stream.peek(SNIFF_BYTES).removeprefix(codecs.BOM_UTF8)
-    return not SPANS_LINES.match(start) and not _wrapper(start)
-
-
-def _wrapper(start: bytes) -> re.Match[bytes] | None:
-    return None if re.match(rb"\s*[^\n]*\}[ \t\r]*\n\s*\{", start) else WRAPPER.match(start)
+    return not SPANS_LINES.match(stream.peek(SNIFF_BYTES).removeprefix(codecs.BOM_UTF8))
 
 
 def _parse(source: bytes | str, place: str, position: int) -> Row | BadRow:
@@ -42,7 +36,7 @@ def _parse(source: bytes | str, place: str, position: int) -> Row | BadRow:
 
 def read_lines(stream: Unpacked) -> Iterator[Row | BadRow]:
     # Lines can be counted only from the file's start.
-    counting, number = stream.position == 0, 0
+    counting, number, blanks = stream.position == 0, 0, 0
     while True:
         position, number = stream.position, number + 1
         place = f"line {number}" if counting else f"the line at byte {position:,}"
@@ -62,25 +56,27 @@ def read_lines(stream: Unpacked) -> Iterator[Row | BadRow]:
         # Files that were joined have a byte order mark in the middle.
         if line := line.removeprefix(codecs.BOM_UTF8).strip():
             yield _parse(line, place, position)
+        blanks = 0 if line else blanks + 1
+        if blanks > MAX_BLANK_LINES:
+            yield BadRow(place, position, TOO_BLANK, "oversized")
+            return
 
 
 def read_values(stream: Unpacked) -> Iterator[Row | BadRow]:
     """Rows that may span lines. After a syntax error nothing shows where the next begins, so it ends the file."""
-    if stream.peek(3) == codecs.BOM_UTF8:
-        stream.read(3)
-    wrapper = _wrapper(stream.peek(SNIFF_BYTES))
-    line = 1 + stream.read(wrapper.end() if wrapper else 0).count(b"\n")
     decoder, find_end = codecs.getincrementaldecoder("utf-8")("surrogateescape"), json.JSONDecoder().raw_decode
-    text, at, number, in_array, ended = "", 0, 1, False, False
+    text, at, line, number, in_array, ended = "", 0, 1, 1, False, False
     while True:
         start = BETWEEN_ROWS.match(text, at).end()  # type: ignore[union-attr]
-        line, at = line + text.count("\n", at, start), start
-        if text[at : at + 1] == ("]" if in_array else "[") or (wrapper and not in_array and text[at : at + 1] == "}"):
-            in_array, at = text[at] == "[", at + 1
+        # A gap that reaches the end of the text stays in it, and so counts against the limit on a row.
+        if start < len(text) or ended:
+            line, at = line + text.count("\n", at, start), start
+        if text[at : at + 1] == ("]" if in_array else "["):
+            in_array, at = not in_array, at + 1
             continue
         place = f"row {number} (line {line})"
         try:
-            end = find_end(text, at)[1]
+            end = find_end(text, start)[1]
         except (ValueError, RecursionError) as error:
             if not ended and len(text) - at < MAX_ROW_BYTES and isinstance(error, json.JSONDecodeError):
                 data = stream.read(max(1 << 20, len(text) - at))

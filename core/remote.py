@@ -1,6 +1,7 @@
 """Files behind URLs: retries with back-off, and streams that resume where they broke."""
 
 import io
+import logging
 import random
 import re
 import time
@@ -13,7 +14,7 @@ from .errors import UserError
 ATTEMPTS = 8
 FIRST_DELAY = 0.25
 TIMEOUT = 60
-VERSION_FIELDS = "ETag etag md5Hash blob_id CRC mtime LastModified last_modified updated modify created".split()  # noqa: SIM905
+VERSION_FIELDS = ("ETag", "etag", "md5Hash", "blob_id", "CRC", "mtime", "LastModified", "updated", "modify", "created")
 T = TypeVar("T")
 
 
@@ -29,12 +30,12 @@ def is_http(url: str) -> bool:
 
 def redact(text: str) -> str:
     """The text without the user names, passwords and queries of the URLs in it."""
-    return re.sub(r"\?[\w-]+=[^\s:'\"]*", "", re.sub(r"(?<=://)[^/\s]*@", "", text))
+    return re.sub(r"\?[^\s'\"/]+=[^\s'\"]*?(?=::|[\s'\"]|$)", "", re.sub(r"(?<=://)[^/\s]*@", "", text))
 
 
 def path_of(url: str) -> str:
     """What names the file: the innermost of chained URLs, without its protocol or credentials."""
-    path = redact(url).partition("::")[0].rpartition("://")[2]
+    path = redact(url).partition("://")[2].partition("::")[0]
     return unquote(re.split("[?#]", path)[0]) if is_http(url) else path
 
 
@@ -54,11 +55,13 @@ def retry(url: str, action: Callable[[], T]) -> T:
             raise
         except Exception as error:  # Each of fsspec's back ends has errors of its own.
             attempt += 1
+            cause = redact(f"{type(error).__name__}: {' '.join(str(error).split())}")
             if is_final(error) or attempt == ATTEMPTS:
                 tries = f" in {attempt} attempts" if attempt > 1 else ""
-                cause = redact(f"{type(error).__name__}: {error}")
                 raise UserError(f"{redact(url)} could not be read{tries}. {cause}") from None
-        time.sleep(FIRST_DELAY * 2**attempt * random.uniform(0.5, 1))
+            if attempt == ATTEMPTS // 2:
+                logging.getLogger(__name__).warning("%s does not answer, and is being retried. %s", redact(url), cause)
+        time.sleep(FIRST_DELAY * 2 ** (attempt - 1) * random.uniform(1, 1.5))
 
 
 def http_get(url: str, byte_range: str) -> Any:
@@ -144,8 +147,9 @@ class ResumingStream(io.RawIOBase):
         if not is_http(self._url):
             import fsspec
 
-            filesystem, path = fsspec.url_to_fs(self._url)
-            self._connection = stream = filesystem.open(path, "rb")
+            # An archive's file system closes its files once nothing refers to it.
+            self._filesystem, path = fsspec.url_to_fs(self._url)
+            self._connection = stream = self._filesystem.open(path, "rb")
             if hasattr(stream, "details"):
                 self._check(stat_of(stream.details))
             stream.seek(self._position)

@@ -1,12 +1,15 @@
 """A file's bytes, decompressed in bounded memory, with every break in them noticed."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from functools import cache
 from typing import IO, Any, NamedTuple
 
 READ_BYTES = 1 << 16
 PIECE_BYTES = 1 << 20
+REWIND_BYTES = 1 << 18
+MAX_FALSE_STARTS = 100
 BOMB_BYTES = 1 << 26
 BOMB_RATIO = 100
 CUT_OFF = "the file is cut off"
@@ -17,7 +20,7 @@ class Codec(NamedTuple):
     magic: bytes
     decompressor: Callable[[], Any]
     """Makes an object that decompresses one member, and has the methods of `lzma.LZMADecompressor`."""
-    error: type[Exception]
+    error: Any
 
 
 @cache
@@ -128,41 +131,44 @@ class Unpacked:
 
     def _members(self, codec: Codec) -> Iterator[bytes | str]:
         """Pieces of content, and the cause of each break between them."""
-        data, broken = b"", False
+        data, failures = b"", 0
         while data := data or self._fetch():
             # Tapes and xz pad with zeros.
             if not (data := data.lstrip(b"\0")):
                 continue
-            decompressor, held, cause = codec.decompressor(), bytearray(), ""
-            feed = data
-            while not cause:
-                try:
-                    piece = decompressor.decompress(feed, PIECE_BYTES)
-                except codec.error:
-                    cause = f"the data is not valid .{self._compression}"
-                    break
-                self._consumed, feed = self._fetched, b""
-                # The checksum comes last, so content is held back: nothing of a small, corrupt member gets out.
-                if len(held) >= PIECE_BYTES and piece:
-                    yield bytes(held)
-                    held, broken = bytearray(), False
-                held += piece
-                if decompressor.eof:
-                    break
-                if self._abandon:
-                    cause = BOMB
-                elif decompressor.needs_input and not piece and not (feed := self._fetch()):
-                    cause = CUT_OFF
-                data = feed or data
-            if cause in ("", CUT_OFF) and held:
-                yield bytes(held)
-            if cause and not broken:
+            cause, data = yield from self._member(codec, data)
+            if cause and not failures:
                 yield cause
-            broken = bool(cause)
-            if cause == CUT_OFF:
-                return
-            data = self._next_member(data[1:], codec.magic) if cause else decompressor.unused_data or b""
+            failures = failures + 1 if cause else 0
+            if cause:
+                data = self._next_member(data[1:] if failures % MAX_FALSE_STARTS else b"", codec.magic)
             self._consumed = self._fetched - len(data)
+
+    def _member(self, codec: Codec, data: bytes) -> Generator[bytes, None, tuple[str, bytes]]:
+        """Returns the damage, if any, and the fetched bytes in which the next member may begin."""
+        decompressor, recent = codec.decompressor(), deque([data], REWIND_BYTES // READ_BYTES)
+        held: list[bytes] = []
+        while True:
+            try:
+                piece = decompressor.decompress(data, PIECE_BYTES)
+            except codec.error:
+                return f"the data is not valid .{self._compression}", b"".join(recent)
+            self._consumed, data = self._fetched, b""
+            # The checksum comes last, so content is held back: nothing of a small, corrupt member gets out.
+            if piece and sum(map(len, held)) >= PIECE_BYTES:
+                yield from held
+                held = []
+            held += [piece] if piece else []
+            if decompressor.eof:
+                yield from held
+                return "", decompressor.unused_data or b""
+            if self._abandon:
+                return BOMB, b"".join(recent)
+            if decompressor.needs_input and not piece:
+                if not (data := self._fetch()):
+                    yield from held
+                    return CUT_OFF, b"".join(recent)
+                recent.append(data)
 
     def _next_member(self, data: bytes, magic: bytes) -> bytes:
         while (found := data.find(magic)) < 0:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import IO
 
-from ...core.files import File, digest
+from ...core.artifacts import digest
+from ...core.files import File
 from ...core.formats import Format
 from ...core.recipe.reading import Reading
 from ..extract import MAX_PAGE_BYTES
 from .boundaries import ByteRange, open_part
-from .framing import MAX_HEAD_BYTES, Break, Record, read_records
+from .framing import MAX_HEAD_BYTES, Break, Record, archive_records
 from .items import Document, Drop, Item, Notice, Page, parse_date
 from .responses import Unusable, read_page
 
@@ -22,7 +23,7 @@ def read_archive(file: File, raw: IO[bytes], part: ByteRange | None, config: Rea
         return
     largest = max(MAX_PAGE_BYTES + MAX_HEAD_BYTES, config.max_text_bytes)
     silent, has_pages = True, False
-    for record in read_records(stream, file.form.format == Format.ARC, largest):
+    for record in archive_records(stream, file.form.format == Format.ARC, largest):
         if isinstance(record, Break):
             silent = False
             yield Notice(file.name, record.place, record.cause)
@@ -38,7 +39,7 @@ def read_archive(file: File, raw: IO[bytes], part: ByteRange | None, config: Rea
         except Unusable as unusable:
             yield Drop(id, url, str(unusable))
         else:
-            yield Document(id, url, parse_date(fields.get("warc-date")), file.name, content)
+            yield Document(id, url, parse_date(fields.get("warc-date", "")), file.name, content)
     if silent and not has_pages and not (part and part.start):
         yield Notice(file.name, "", "it holds no pages, only metadata or other records (as WAT files do)")
 

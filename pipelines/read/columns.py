@@ -135,6 +135,4 @@ def _convert(column: pa.ChunkedArray, type: pa.DataType) -> pa.ChunkedArray | pa
         return column
     if type in (pa.string(), pa.large_string()) and _common_type([column.type, type]) is None:
         return as_text(column.to_pylist()).cast(type)
-    if types.is_nested(type) and type != SPANS:
-        return pa.array(column.to_pylist(), type)
     return column.cast(type, safe=False)

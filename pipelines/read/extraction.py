@@ -1,5 +1,6 @@
 """Turn one split into `text.parquet` and `dropped.parquet`."""
 
+import re
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -12,7 +13,7 @@ from .items import Document, Drop, Notice, Page
 from .splits import Split, read_split
 from .writing import DROPS, DropWriter, TextWriter, open_parquet
 
-MAX_NOTICES = 5
+MAX_NOTICES = 20
 
 
 class SplitReport(TypedDict):
@@ -21,9 +22,26 @@ class SplitReport(TypedDict):
     """One line each, which names the file, the place and the cause."""
 
 
+class Notices:
+    """The first of each fault in each file, and how often it came."""
+
+    def __init__(self, split_name: str) -> None:
+        self._overflow = Notice(split_name, "", "there are more faults than can be listed")
+        self._first: dict[tuple[str, str], Notice] = {}
+        self._times = Counter[Notice]()
+
+    def add(self, notice: Notice) -> None:
+        fault = (notice.file, re.sub(r"\d+", "", notice.cause))
+        if len(self._first) < MAX_NOTICES:
+            self._first.setdefault(fault, notice)
+        self._times[self._first.get(fault, self._overflow)] += 1
+
+    def lines(self) -> list[str]:
+        return [str(notice) + (f" ({times:,} times)" if times > 1 else "") for notice, times in self._times.items()]
+
+
 def extract_split(split: Split, reading: Reading, extraction: Extraction, folder: Path) -> SplitReport:
-    kept, dropped, notices = 0, Counter[str](), 0
-    damage: list[str] = []
+    kept, dropped, notices = 0, Counter[str](), Notices(split.name)
     with tempfile.TemporaryFile(dir=folder) as spool, open_parquet(folder / "dropped.parquet", DROPS) as drop_file:
         texts, drops = TextWriter(spool, split.name), DropWriter(drop_file)
         for item in read_split(split, reading):
@@ -37,14 +55,10 @@ def extract_split(split: Split, reading: Reading, extraction: Extraction, folder
                 drops.add(item)
                 dropped[item.reason] += 1
             elif isinstance(item, Notice):
-                notices += 1
-                if notices <= MAX_NOTICES:
-                    damage.append(str(item))
+                notices.add(item)
         drops.flush()
         texts.write(folder / "text.parquet")
-    if notices > MAX_NOTICES:
-        damage.append(f"{split.name}: {notices - MAX_NOTICES:,} more faults. The drops list what was lost.")
-    return {"counts": tally(kept, dropped), "damage": damage}
+    return {"counts": tally(kept, dropped), "damage": notices.lines()}
 
 
 def _text_of(document: Document, extraction: Extraction) -> tuple[str, list[Span]]:

@@ -34,12 +34,11 @@ def parse_fields(head: bytes) -> dict[str, str]:
     return {name.lower(): value.strip() for name, value in FIELD.findall(head.decode(errors="replace"))}
 
 
-def read_records(stream: Unpacked, is_arc: bool, max_bytes: int) -> Iterator[Record | Break]:
+def archive_records(stream: Unpacked, is_arc: bool, max_bytes: int) -> Iterator[Record | Break]:
     lost = False
     while True:
-        while stream.peek(1) in (b"\r", b"\n", b"\0"):
-            start = stream.peek(4096)
-            stream.skip(len(start) - len(start.lstrip(b"\r\n\0")))
+        start = stream.peek(256)
+        stream.read(len(start) - len(start.lstrip(b"\r\n")))
         place = stream.place
         if not stream.fill(1):
             if not (damage := stream.resume()):
@@ -52,7 +51,7 @@ def read_records(stream: Unpacked, is_arc: bool, max_bytes: int) -> Iterator[Rec
         fields = _arc_head(stream) if is_arc else _warc_head(stream)
         length = fields.get("content-length", "")
         if not re.fullmatch(r"[0-9]{1,15}", length):
-            found = _find_record(stream, is_arc)
+            found = (is_arc and stream.peek(4) == b"http") or stream.skip(until=b"\nhttp" if is_arc else b"WARC/")
             cause = "" if found else stream.resume()
             if not lost:
                 yield Break(place, cause or f"this is not a whole {'ARC' if is_arc else 'WARC'} record")
@@ -83,10 +82,6 @@ def _arc_head(stream: Unpacked) -> dict[str, str]:
     url, day, time, length = (part.decode(errors="replace") for part in head.groups())
     kind = "response" if url.startswith("http") else "metadata"
     return {"warc-type": kind, "warc-target-uri": url, "warc-date": f"{day}T{time}", "content-length": length}
-
-
-def _find_record(stream: Unpacked, is_arc: bool) -> bool:
-    return stream.skip(until=b"\nhttp" if is_arc else b"WARC/")
 
 
 def _read_block(stream: Unpacked, fields: dict[str, str], length: int, is_arc: bool, limit: int) -> tuple[Record, str]:

@@ -1,9 +1,13 @@
 """What readers find in a file."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+
+# Python alone would take some counts of milliseconds for dates.
+ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d|\d{8}(T|$)")
 
 
 class Page(NamedTuple):
@@ -44,10 +48,12 @@ class Notice(NamedTuple):
 Item = Document | Drop | Notice
 
 
-def parse_date(value: Any) -> datetime | None:
+def parse_date(value: str) -> datetime | None:
     """ISO 8601 only: 01/02/2024 is ambiguous. A time without a zone is taken as UTC."""
+    if not ISO_DAY.match(value):
+        return None
     try:
-        moment = datetime.fromisoformat(str(value).strip())
+        moment = datetime.fromisoformat(value)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         return None

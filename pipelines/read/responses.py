@@ -1,10 +1,11 @@
 """The page in a stored HTTP response."""
 
-import io
 import re
 import zlib
 
-from ...core.unpacking import CUT_OFF, Unpacked, codec_of
+import brotli
+
+from ...core.unpacking import codec_of
 from ..extract import MAX_PAGE_BYTES
 from .framing import END_OF_HEAD, MAX_HEAD_BYTES, parse_fields
 from .items import Page
@@ -23,11 +24,12 @@ class Unusable(Exception):
 
 
 def read_page(block: bytes, identified_type: str) -> Page:
-    status = STATUS.match(block)
-    if not status or not (end := END_OF_HEAD.search(block, 0, MAX_HEAD_BYTES)):
-        raise Unusable("truncated" if status else "not_html")
+    if not (status := STATUS.match(block)):
+        raise Unusable("not_html")
     if status[1] != b"200":
         raise Unusable("non_200")
+    if not (end := END_OF_HEAD.search(block, 0, MAX_HEAD_BYTES)):
+        raise Unusable("truncated")
     fields, body = parse_fields(block[: end.end()]), block[end.end() :]
     content_type = fields.get("content-type", "")
     # A crawler that has looked at the content knows better than the server.
@@ -63,27 +65,23 @@ def _join_chunks(body: bytes) -> bytes:
 
 def _decode(body: bytes, coding: str) -> bytes:
     """At most a little more than the largest page."""
-    if (compression := CODINGS.get(coding)) and body.startswith(codec_of(compression).magic):
-        stream = Unpacked(io.BytesIO(body), compression)
-        page = stream.read(MAX_PAGE_BYTES + 1)
-        # Servers append stray bytes to whole bodies. A corrupt body gives no content at all.
-        if len(page) <= MAX_PAGE_BYTES and (damage := stream.resume()) and (damage == CUT_OFF or not page):
-            raise Unusable("truncated" if damage == CUT_OFF else "damaged")
-        return page
-    if coding not in ("br", "deflate") or body[:256].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+    limit = MAX_PAGE_BYTES + 1
+    codec = codec_of(CODINGS[coding]) if coding in CODINGS else None
+    is_markup = body[:256].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
+    if not (body.startswith(codec.magic) if codec else coding in ("br", "deflate") and body and not is_markup):
         return body
-    import brotli
-
+    errors = (brotli.error, codec.error if codec else zlib.error)
     try:
         if coding == "br":
             decoder = brotli.Decompressor()
-            page, whole = decoder.process(body, output_buffer_limit=MAX_PAGE_BYTES + 1), decoder.is_finished()
+            page, whole = decoder.process(body, output_buffer_limit=limit), decoder.is_finished()
         else:
-            has_header = body[:1] and body[0] & 15 == 8 and int.from_bytes(body[:2]) % 31 == 0
-            inflater = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
-            page, whole = inflater.decompress(body, MAX_PAGE_BYTES + 1), inflater.eof
-    except (brotli.error, zlib.error):
+            # Servers send "deflate" both with and without zlib's header.
+            has_header = body[0] & 15 == 8 and int.from_bytes(body[:2]) % 31 == 0
+            decoder = codec.decompressor() if codec else zlib.decompressobj(zlib.MAX_WBITS * (1 if has_header else -1))
+            page, whole = decoder.decompress(body, limit), decoder.eof
+    except errors:
         raise Unusable("damaged") from None
-    if not whole and len(page) <= MAX_PAGE_BYTES:
+    if not whole and len(page) < limit:
         raise Unusable("truncated")
     return page

@@ -4,7 +4,8 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...core.files import File, digest, open_file
+from ...core.artifacts import digest
+from ...core.files import File, open_file
 from ...core.formats import Format
 from ...core.recipe.reading import Reading
 from ...core.records import TABLES
@@ -29,7 +30,7 @@ class Split:
     def key(self) -> str:
         files = [(file.name, file.fingerprint) for file in self.files]
         settings = self.config.model_dump_json(exclude={"split_bytes"})
-        return digest(VERSION, files, settings, self.part and tuple(self.part), self.limit)
+        return digest(VERSION, files, settings, self.part, self.limit)
 
     @property
     def name(self) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
@@ -86,12 +87,11 @@ def read_table(file: File, raw: IO[bytes], part: ByteRange | None, config: Readi
             yield Notice(file.name, "", "it holds no rows")
         rows = chain(first, rows)
     for row in rows:
-        found = row if isinstance(row, BadRow) else _document(file, row, config)
-        if isinstance(found, BadRow):
-            yield Notice(file.name, found.place, found.cause)
-            yield Drop(f"{file.name}#{found.position}", "", found.reason)
-        else:
-            yield found
+        yield from _refuse(file, row) if isinstance(row, BadRow) else _read_row(file, row, config)
+
+
+def _refuse(file: File, row: BadRow) -> list[Item]:
+    return [Notice(file.name, row.place, row.cause), Drop(f"{file.name}#{row.position}", "", row.reason)]
 
 
 def _names(row: Row | ArrowRow) -> tuple[str, ...]:
@@ -116,21 +116,24 @@ def _until_text(rows: Iterator[Row | ArrowRow | BadRow], config: Reading) -> lis
     return first
 
 
-def _document(file: File, row: Row | ArrowRow, config: Reading) -> Document | Drop | BadRow:
+def _read_row(file: File, row: Row | ArrowRow, config: Reading) -> list[Item]:
     roles = _roles(_names(row), config.text_column, config.url_column)
     own = {role: row.values[name] for role, name in roles.own.items()}
     if "text" not in own:
-        return BadRow(row.place, row.position, _no_text(row, config))
+        return _refuse(file, BadRow(row.place, row.position, _no_text(row, config)))
     text = "" if own["text"] is None else own["text"]
     if isinstance(text, bytes):
-        text = text.decode(errors="replace")
+        # Older writers of Parquet do not mark their strings as such.
+        with suppress(UnicodeDecodeError):
+            text = text.decode()
     if not isinstance(text, str):
-        return BadRow(row.place, row.position, f'"{roles.own["text"]}" should be text, not {type(text).__name__}')
+        cause = f'"{roles.own["text"]}" should be text, not {type(text).__name__}'
+        return _refuse(file, BadRow(row.place, row.position, cause))
     id, url = _label(own.get("id")) or f"{file.name}#{row.position}", _label(own.get("url"))
     if len(text) * 4 > config.max_text_bytes and len(text.encode()) > config.max_text_bytes:
-        return Drop(id, url, "oversized")
+        return [Drop(id, url, "oversized")]
     written = _label(own.get("date"))
-    date = parse_date(written) if written else None
+    date = parse_date(written)
     kept = {roles.raw_date: written} if written and not date else {}
     if isinstance(row, ArrowRow):
         extra, size = row.extra, row.extra_bytes
@@ -139,7 +142,11 @@ def _document(file: File, row: Row | ArrowRow, config: Reading) -> Document | Dr
     else:
         extra = {new: row.values[name] for name, new in roles.others.items()} | kept
         size = len(to_json(extra)) if extra else 0
-    return Document(id, url, date, _label(own.get("source")) or file.name, text, extra, size)
+    document = Document(id, url, date, _label(own.get("source")) or file.name, text, extra, size)
+    if not kept:
+        return [document]
+    cause = f'the date is not written like 2024-03-15, so it is only passed on, as "{roles.raw_date}"'
+    return [Notice(file.name, row.place, cause), document]
 
 
 def _label(value: Any) -> str:

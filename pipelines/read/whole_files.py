@@ -36,7 +36,8 @@ def read_whole_file(file: File, raw: IO[bytes], config: Reading) -> Iterator[Ite
 def _read_text(name: str, data: bytes) -> Iterator[Item]:
     text = data.decode("utf-8-sig", "replace")
     undecoded = text.count(REPLACEMENT) - data.count(REPLACEMENT.encode())
-    if "\0" in text or undecoded > MAX_UNDECODED_SHARE * len(text):
+    # Binary files and UTF-16 are full of zeros.
+    if undecoded > MAX_UNDECODED_SHARE * len(text) or data.count(0) > 1 + MAX_UNDECODED_SHARE * len(text):
         yield Notice(name, "", NOT_UTF8)
         yield Drop(name, "", "not_text")
         return
