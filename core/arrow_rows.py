@@ -25,15 +25,21 @@ def read_batches(
             yield from _row_groups(raw, start, end)
             return
         for batch in _ipc_batches(raw):
-            batch.validate(full=True)
+            _check(batch)
             for offset in range(0, len(batch), BATCH_ROWS):
                 yield number + offset, batch.slice(offset, BATCH_ROWS)
             number += len(batch)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if start == 0:
             yield BadRow(
-                f"row {number}", number, _cause(f"the file is cut off, or not {format.title()}", error), "damaged"
+                f"row {number}", number, _cause(f"the file is cut off, or not valid {format.title()}", error), "damaged"
             )
+
+
+def _check(batch: "pa.RecordBatch") -> None:
+    batch.validate(full=True)
+    if len(set(batch.schema.names)) < batch.num_columns:
+        raise OSError("two columns have the same name")
 
 
 def _cause(problem: str, error: Exception) -> str:
@@ -67,7 +73,7 @@ def _row_groups(raw: IO[bytes], start: int, end: int | None) -> "Iterator[tuple[
         rows = min(max(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), BATCH_ROWS)
         try:
             for batch in file.iter_batches(rows, row_groups=[index], use_threads=False):
-                batch.validate(full=True)
+                _check(batch)
                 yield number, batch
                 number += len(batch)
         except (pa.ArrowException, OSError) as error:

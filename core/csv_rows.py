@@ -1,20 +1,19 @@
 """Rows of CSV and TSV, as programs and spreadsheets save them. Every value is a string."""
 
-import codecs
 import csv
 import io
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import count, islice, pairwise
+from itertools import chain, count, islice, pairwise
 from typing import Any, NamedTuple
 
-from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, NOT_UTF8, TOO_BLANK, TOO_LONG, BadRow, Row
+from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, NOT_UTF8, REST_UNREAD, TOO_BLANK, TOO_LONG, BadRow, Row
 from .unpacking import Unpacked
 
 SNIFF_BYTES = 1 << 18
 SNIFF_ROWS = 30
-UNDECODED = re.compile("[\udc80-\udcff]")
+BLOCK_BYTES = 1 << 16
 # Such a first line is the header of a single column, whatever separators the text under it holds.
 LONE_HEADER = re.compile(r'\s*"?([a-z_]+|(?i:text|prompt))"?[ ]*[\r\n]')
 
@@ -68,27 +67,38 @@ def _uses_quotes(sample: str, separator: str) -> bool:
     return True
 
 
-def _lines(stream: Unpacked) -> Iterator[str]:
+def _blocks(stream: Unpacked) -> Iterator[Iterator[str]]:
+    """Whole lines, many at a time."""
     blanks = 0
-    while True:
-        data = stream.readline(MAX_ROW_BYTES)
-        if len(data) == MAX_ROW_BYTES:
-            raise Unreadable(f"{TOO_LONG}. The rest of the file is not read", "oversized")
-        if not data.endswith(b"\n") and (damage := stream.resume()):
+    while data := stream.read(BLOCK_BYTES) + (rest := stream.readline(MAX_ROW_BYTES)):
+        damage = "" if rest.endswith(b"\n") or stream.fill(1) else stream.resume()
+        is_whole = not damage and len(rest) < MAX_ROW_BYTES
+        data = data if is_whole else data[: data.rfind(b"\n") + 1]
+        # Files that were joined have a byte order mark in the middle.
+        yield io.StringIO(data.decode("utf-8-sig", "surrogateescape").replace("\n\ufeff", "\n"), newline="")
+        if damage:
             raise Unreadable(damage, "damaged")
-        if not data:
-            return
-        for line in data.splitlines(keepends=True):
-            if (blanks := blanks + 1 if line.isspace() else 0) > MAX_BLANK_LINES:
-                raise Unreadable(TOO_BLANK, "oversized")
-            yield line.removeprefix(codecs.BOM_UTF8).decode(errors="surrogateescape")
+        if not is_whole:
+            raise Unreadable(f"{TOO_LONG}. {REST_UNREAD}", "oversized")
+        if (blanks := blanks + data.count(b"\n") if data.isspace() else 0) > MAX_BLANK_LINES:
+            raise Unreadable(TOO_BLANK, "oversized")
+    if damage := stream.resume():
+        raise Unreadable(damage, "damaged")
+
+
+def _is_utf8(cells: list[str]) -> bool:
+    try:
+        "".join(cells).encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def _column_names(cells: list[str]) -> list[str]:
     names = [cell.strip() for cell in cells]
     while not names[-1]:
         names.pop()
-    if any(UNDECODED.search(name) for name in names):
+    if not _is_utf8(names):
         raise Unreadable(NOT_UTF8, "bad_row")
     names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
     if twice := [name for name, times in Counter(names).items() if times > 1]:
@@ -98,7 +108,7 @@ def _column_names(cells: list[str]) -> list[str]:
 
 def _row(names: list[str], cells: list[str], line: int, separator: str) -> Row | BadRow:
     place = f"line {line}"
-    if any(UNDECODED.search(cell) for cell in cells):
+    if not _is_utf8(cells):
         return BadRow(place, line, NOT_UTF8)
     if len(cells) < len(names) or _filled(cells[len(names) :]):
         advice = f". Put text that holds {separator!r} in quotation marks" if len(cells) > len(names) else ""
@@ -114,7 +124,8 @@ def read_csv(stream: Unpacked, separators: str) -> Iterator[Row | BadRow]:
         return
     separator, titles, spaced = _layout(sample, separators)
     quoting: Any = csv.QUOTE_MINIMAL if _uses_quotes(sample, separator) else csv.QUOTE_NONE
-    reader = csv.reader(_lines(stream), delimiter=separator, quoting=quoting, skipinitialspace=spaced, strict=True)
+    lines = chain.from_iterable(_blocks(stream))
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=spaced, strict=True)
     names: list[str] = []
     for index in count():
         line = reader.line_num + 1
@@ -129,6 +140,9 @@ def read_csv(stream: Unpacked, separators: str) -> Iterator[Row | BadRow]:
                 names = _column_names(cells)
         except csv.Error as error:
             place = f"lines {line} to {reader.line_num}" if reader.line_num > line else f"line {line}"
+            if "field limit" in str(error):
+                yield BadRow(place, line, f"{TOO_LONG}, or a quotation mark is open. {REST_UNREAD}", "oversized")
+                return
             yield BadRow(place, line, f"a quotation mark is not closed, or not doubled ({error})")
         except Unreadable as error:
             yield BadRow(f"line {line}", line, *error.args)

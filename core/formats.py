@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -59,6 +60,7 @@ def ending_of(name: str) -> str:
     return NUMBERING.sub("", without_compression(name).rpartition("/")[2]).rpartition(".")[2].lower()
 
 
+@lru_cache(maxsize=4096)
 def form_of(name: str) -> Form:
     compression = COMPRESSIONS.get(name[len(without_compression(name)) + 1 :].lower(), "")
     return Form(FORMATS.get(ending_of(name), Format.UNKNOWN), compression)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from pydantic_core import from_json
 
-from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, NOT_UTF8, TOO_BLANK, TOO_LONG, BadRow, Row
+from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, NOT_UTF8, REST_UNREAD, TOO_BLANK, TOO_LONG, BadRow, Row
 from .unpacking import Unpacked
 
 SNIFF_BYTES = 1 << 16
@@ -43,9 +43,9 @@ def read_lines(stream: Unpacked) -> Iterator[Row | BadRow]:
         line = stream.readline(MAX_ROW_BYTES)
         if not line.endswith(b"\n"):
             if len(line) == MAX_ROW_BYTES:
-                yield BadRow(place, position, TOO_LONG, "oversized")
-                stream.skip(until=b"\n")
-                stream.read(1)
+                damage = "" if stream.skip(until=b"\n") and stream.read(1) else stream.resume()
+                yield BadRow(place, position, f"{TOO_LONG}, and {damage}" if damage else TOO_LONG, "oversized")
+                counting = counting and not damage
                 continue
             if damage := stream.resume():
                 yield BadRow(place, position, damage, "damaged")
@@ -85,7 +85,7 @@ def read_values(stream: Unpacked) -> Iterator[Row | BadRow]:
             if ended and (damage := stream.resume()):
                 yield BadRow(place, number, damage, "damaged")
             elif at < len(text) or in_array:
-                yield BadRow(place, number, f"{_syntax_error(error, text, at)}. The rest of the file is not read")
+                yield BadRow(place, number, f"{_syntax_error(error, text, at)}. {REST_UNREAD}")
             return
         yield _parse(text[at:end].encode(errors="surrogateescape"), place, number)
         line, at, number = line + text.count("\n", at, end), end, number + 1

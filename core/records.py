@@ -44,6 +44,11 @@ def _columnar_rows(raw: IO[bytes], format: Format) -> Iterator[Row | BadRow]:
     for part in read_batches(raw, format):
         if isinstance(part, BadRow):
             yield part
+            continue
+        first, batch = part
+        try:
+            rows = batch.to_pylist()
+        except OverflowError:
+            yield BadRow(f"rows {first} to {first + len(batch) - 1}", first, "a date is outside the years 1 to 9999")
         else:
-            first, batch = part
-            yield from (Row(f"row {number}", number, values) for number, values in enumerate(batch.to_pylist(), first))
+            yield from (Row(f"row {number}", number, values) for number, values in enumerate(rows, first))

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 MAX_ROW_BYTES = 1 << 25
+REST_UNREAD = "The rest of the file is not read"
 TOO_LONG = f"the row is longer than {MAX_ROW_BYTES >> 20} MB"
 MAX_BLANK_LINES = 100_000
-TOO_BLANK = f"more than {MAX_BLANK_LINES:,} blank lines follow each other. The rest of the file is not read"
+TOO_BLANK = f"more than {MAX_BLANK_LINES:,} blank lines follow each other. {REST_UNREAD}"
 NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8"
 
 

@@ -10,7 +10,7 @@ class Reading(Section):
     """The column that holds the text, in JSON, CSV and Parquet inputs."""
     url_column: str = "url"
     """The column that holds the URL."""
-    split_bytes: Count = 32_000_000
+    split_bytes: Count = 16_000_000
     """How many stored bytes of input a worker takes at a time. Larger files are split, and small ones grouped."""
     max_text_bytes: Count = 16_000_000
     """A text file, row or WET record with more text than this is dropped as `oversized`."""

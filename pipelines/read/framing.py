@@ -71,7 +71,7 @@ def _warc_head(stream: Unpacked) -> dict[str, str]:
         return {}
     while not (end := END_OF_HEAD.search(stream.ahead, 0, MAX_HEAD_BYTES)):
         if len(stream.ahead) >= MAX_HEAD_BYTES or not stream.fill(len(stream.ahead) + 1):
-            stream.read(1)
+            stream.skip(min(len(stream.ahead), MAX_HEAD_BYTES // 2))
             return {}
     return parse_fields(stream.read(end.end()))
 

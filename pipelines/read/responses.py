@@ -13,6 +13,7 @@ from .items import Page
 STATUS = re.compile(rb"\s*HTTP/[\d.]+ +(\d{3})")
 CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 CHUNK = re.compile(rb"(?:\r?\n)?([0-9a-fA-F]{1,8})[ \t]*(?:;[^\n]*)?\r?\n")
+MAX_CHUNKS = 200_000
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 HTML_START = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body|!--)", re.IGNORECASE)
 # Archivers often store a decoded body under the server's headers, so a coding counts only if the body agrees.
@@ -55,12 +56,14 @@ def _join_chunks(body: bytes) -> bytes:
     if not CHUNK.match(body):
         return body
     joined, at = bytearray(), 0
-    while chunk := CHUNK.match(body, at):
+    for _ in range(MAX_CHUNKS):
+        if not (chunk := CHUNK.match(body, at)):
+            raise Unusable("truncated")
         if not (size := int(chunk[1], 16)):
             return bytes(joined)
         at = chunk.end() + size
         joined += body[chunk.end() : at]
-    raise Unusable("truncated")
+    raise Unusable("oversized")
 
 
 def _decode(body: bytes, coding: str) -> bytes:

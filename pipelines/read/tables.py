@@ -156,6 +156,13 @@ def _label(value: Any) -> str:
     return "" if value is None or value != value else str(value).strip()
 
 
+def _dates_as_text(column: pa.Array) -> pa.Array:
+    """Arrow holds years that Python cannot. Its times are in UTC whatever their zone."""
+    if pa.types.is_timestamp(column.type):
+        return column.cast(pa.timestamp(column.type.unit)).cast(pa.string())
+    return column.cast(pa.string()) if pa.types.is_date(column.type) else column
+
+
 def _arrow_rows(file: File, raw: IO[bytes], part: ByteRange | None, config: Reading) -> Iterator[ArrowRow | BadRow]:
     for found in read_batches(raw, file.form.format, *(part or ())):
         if isinstance(found, BadRow):
@@ -163,12 +170,11 @@ def _arrow_rows(file: File, raw: IO[bytes], part: ByteRange | None, config: Read
             continue
         first, batch = found
         names = tuple(batch.schema.names)
-        if len(set(names)) < len(names):
-            raise UserError(f"{file.name}: two columns have the same name. Rename one.")
         roles = _roles(names, config.text_column, config.url_column)
         extra = batch.select(list(roles.others)).rename_columns(list(roles.others.values()))
         # A copy, since slices of the original would keep its text in memory.
         extra = pa.concat_batches([extra])
         size = extra.nbytes // max(len(batch), 1)
-        for index, values in enumerate(batch.select(sorted(set(roles.own.values()))).to_pylist()):
+        own = pa.table({name: _dates_as_text(batch[name]) for name in roles.own.values()})
+        for index, values in enumerate(own.to_pylist() or [{}] * len(batch)):
             yield ArrowRow(f"row {first + index}", first + index, values, names, extra.slice(index, 1), size)

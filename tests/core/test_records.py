@@ -89,6 +89,13 @@ def test_an_array_larger_than_the_buffer_is_streamed(records):
     assert found[-1][0] == f"a.json, row 3000 (line {2 + 4 * 2999})"
 
 
+def test_a_csv_larger_than_the_buffer_keeps_rows_that_span_lines(records):
+    rows = [{"n": str(number), "text": "é語,\r\n" * (number % 50)} for number in range(3000)]
+    out = io.StringIO()
+    csv.writer(out).writerows([rows[0], *(row.values() for row in rows)])
+    assert [row for _, row in records("a.csv", out.getvalue())] == rows
+
+
 def test_one_column_and_unquoted_tabs_keep_their_text(records):
     assert [row["text"] for _, row in records("a.csv", 'text\na; b\nc; d\n"e, f"\n')] == ["a; b", "c; d", "e, f"]
     assert [row["q"] for _, row in records("a.tsv", 'q\tn\n"Hi" she said\t1\n"so\t2\n')] == ['"Hi" she said', '"so']

@@ -74,7 +74,7 @@ def test_keys_follow_content_range_and_settings(inputs):
 
 
 def test_small_files_are_grouped_and_new_ones_change_few_groups():
-    files = [File(f"/pages/{n:05}.html", f"{n:05}.html", 20_000, str(n)) for n in range(30_000)]
+    files = [File(f"/pages/{n:05}.html", f"{n:05}.html", 10_000, str(n)) for n in range(30_000)]
     added = [files[5], files[9_000], files[20_000]]
     before = plan_splits([file for file in files if file not in added], Reading())
     after = plan_splits(files, Reading())

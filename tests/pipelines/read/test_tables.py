@@ -162,6 +162,16 @@ def test_any_two_columns_can_be_joined():
             assert joined["x"].null_count == left.null_count + right.null_count, (left.type, right.type)
 
 
+def test_parquet_dates_keep_their_moment_and_impossible_ones_are_passed_on(tmp_path, extract):
+    dates = pa.array([86_400_000, 10**15, None], pa.timestamp("ms", "Asia/Tokyo"))
+    pq.write_table(pa.table({"text": ["a", "b", "c"], "date": dates}), tmp_path / "a.parquet")
+    rows = extract(tmp_path).rows
+    assert [row["date"] for row in rows] == [datetime(1970, 1, 2, tzinfo=UTC), None, None]
+    assert [row["input_date"] is None for row in rows] == [True, False, True]
+    with pytest.raises(UserError, match=r'row 1: "body" is missing\. This row has: text, date'):
+        extract(tmp_path / "a.parquet", text_column="body")
+
+
 def test_a_saved_dataset_gives_its_training_rows_once(tmp_path, extract):
     from datasets import Dataset, DatasetDict, load_from_disk
 
