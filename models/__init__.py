@@ -1,1 +1,11 @@
-"""Training, sampling and evaluation, on torch, transformers and TRL."""
+"""Training, sampling and evaluation, on torch, transformers and TRL.
+
+The `stages` modules import none of those until there is work to do, so planning and cached runs stay quick.
+"""
+
+import os
+
+# These are read when the libraries are imported.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

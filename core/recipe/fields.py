@@ -14,7 +14,16 @@ COUNT = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:e\+?\d{1,2})?)\s*([KMBT]?)", re.IGNOR
 class Section(BaseModel):
     """A part of a recipe. The docstring under each setting is its documentation."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, validate_default=True
+    )
+
+    def keyed(self, *without: str) -> dict[str, Any]:
+        """The settings as they enter a key. Files enter as inputs, by content, so their names are left out."""
+        fields = type(self).model_fields
+        files = {name for name, field in fields.items() if any(isinstance(mark, Location) for mark in field.metadata)}
+        inner = {name: value.keyed() for name, value in self if isinstance(value, Section) and name not in without}
+        return self.model_dump(mode="json", exclude={*files, *without}) | inner
 
 
 class Location:

@@ -1,0 +1,63 @@
+"""The commands for one part of building a corpus."""
+
+from argparse import Namespace
+from typing import Any
+
+from ..core.inputs import find_tokens
+from ..core.recipe.corpus import Tokenizer
+from ..core.recipe.schema import Recipe
+from ..flows.recipe import build_corpus
+from ..pipelines.stages import curate
+from ..pipelines.tokens.stages import make_tokenizer, weigh_mix
+from .options import deliver, recipe_from, workspace_for
+
+STEPS = ("language", "dedup", "heuristics", "quality")
+
+
+def corpus_recipe(options: Namespace, steps: tuple[str, ...], settings: dict[str, Any] | None = None) -> Recipe:
+    recipe = recipe_from(options, {"corpus.inputs": options.inputs, "corpus.limit": options.limit} | (settings or {}))
+    assert recipe.corpus
+    changes: dict[str, Any] = {step: None for step in STEPS if step not in steps}
+    if steps and "heuristics" not in steps and recipe.corpus.language:  # Dedup needs languages, but drops none.
+        changes["language"] = recipe.corpus.language.model_copy(update={"keep": (), "min_score": 0.0})
+    return recipe.model_copy(update={"corpus": recipe.corpus.model_copy(update=changes)})
+
+
+def curate_only(options: Namespace, steps: tuple[str, ...]) -> None:
+    recipe = corpus_recipe(options, steps)
+    assert recipe.corpus
+    with workspace_for(options, recipe) as workspace:
+        deliver(options, curate(workspace, recipe.corpus), config=recipe.corpus.keyed())
+
+
+def extract_command(options: Namespace) -> None:
+    curate_only(options, ())
+
+
+def dedup_command(options: Namespace) -> None:
+    curate_only(options, ("language", "dedup"))
+
+
+def corpus_command(options: Namespace) -> None:
+    tokenizer = {"name": None if options.tokenizer == "train" else options.tokenizer} if options.tokenizer else None
+    recipe = corpus_recipe(options, STEPS, {"corpus.language.keep": options.languages, "tokenizer": tokenizer})
+    assert recipe.corpus
+    with workspace_for(options, recipe) as workspace:
+        corpus, tokens = build_corpus(workspace, recipe)
+        more = {"tokens": {"key": tokens.key, **tokens.metrics}} if tokens else {}
+        deliver(
+            options, corpus, corpus.files() | (tokens.files() if tokens else {}), config=recipe.corpus.keyed(), **more
+        )
+
+
+def tokenizer_command(options: Namespace) -> None:
+    recipe = corpus_recipe(options, ())
+    assert recipe.corpus
+    with workspace_for(options, recipe) as workspace:
+        deliver(options, make_tokenizer(workspace, recipe.tokenizer or Tokenizer(), curate(workspace, recipe.corpus)))
+
+
+def mix_command(options: Namespace) -> None:
+    recipe = recipe_from(options)
+    with workspace_for(options, recipe) as workspace:
+        deliver(options, weigh_mix(workspace, recipe.mix, find_tokens(options.corpus)))

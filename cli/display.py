@@ -1,0 +1,199 @@
+"""Results as people read them."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 120)
+
+
+def printable(text: str) -> str:
+    """Crawled names and model output must not be able to drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def say(text: str = "") -> None:
+    console.print(printable(text), soft_wrap=True)
+
+
+def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A column whose name starts with > is set to the right."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in columns:
+        grid.add_column(name.lstrip(">"), justify="right" if name.startswith(">") else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell or "") for cell in row))
+    console.print(f"\n{title}", style="bold")
+    console.print(grid)
+
+
+def short(number: float) -> str:
+    suffix, unit = next(((s, u) for s, u in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("K", 1e3)) if number >= u), ("", 1))
+    return f"{number / unit:.4g}{suffix}"
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
+
+
+def listed(counts: dict[str, int], most: int | None = None) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in Counter(counts).most_common(most))
+
+
+def nearby(path: Path | str) -> str:
+    return os.path.relpath(path) if Path(path).absolute().is_relative_to(Path.cwd()) else str(path)
+
+
+def command(*words: Path | str) -> str:
+    """Something to type, which works whether or not herder is on the PATH."""
+    program = "herder" if shutil.which("herder") or Path(sys.argv[0]).stem != "herder" else nearby(sys.argv[0])
+    return shlex.join([program, *(nearby(word) if isinstance(word, Path) else word for word in words)])
+
+
+def funnel(corpus: dict[str, Any], tokens: dict[str, Any] | None, notices: Sequence[str]) -> None:
+    rows = []
+    for name, step in corpus["funnel"].items():
+        lines = f"{step['lines_removed']:,} lines removed" if step.get("lines_removed") else ""
+        rows.append((name, step["read"], step["kept"], "; ".join(filter(None, [listed(step["dropped"]), lines]))))
+    table("Corpus", ["step", ">read", ">kept", "dropped"], rows)
+    if "language" in corpus["funnel"]:
+        say(f"Languages read: {listed(corpus['funnel']['language']['languages'], 8)}")
+    if tokens:
+        say(f"Tokens: {tokens['tokens']:,} ({listed(tokens['domains'])})")
+    for notice in notices[:20]:
+        say(f"Note: {notice}")
+    if notices[20:]:
+        say(f"{len(notices) - 20:,} more notes are in manifest.json.")
+
+
+def pretraining(stages: list[dict[str, Any]]) -> None:
+    rows = (
+        (stage["stage"], stage["steps"], short(stage["tokens"]), stage["length"])
+        + (f"{stage['first_loss']:.2f} → {stage['loss']:.2f}",)
+        + (", ".join(f"{loss:.2f} {domain}" for domain, loss in stage["validation_loss"].items()),)
+        for stage in stages
+    )
+    columns = ["stage", ">steps", ">tokens", ">length", ">loss", "validation loss"]
+    table(f"Pretraining, {short(stages[0]['parameters'])} parameters", columns, rows)
+
+
+def score(metrics: dict[str, Any]) -> str:
+    return f"{metrics['reward']:.2f}" if "reward" in metrics else percent(metrics.get("pass_rate"))
+
+
+def rounds(run: dict[str, Any]) -> None:
+    ruled = "pass_rate" in run["test"]
+    picks = [">random\nsample", ">reward-\npicked"] * ruled
+    rows = (
+        (f"{row['round']}{'*' * (row['round'] == run['best_round'])}", row["pairs"], percent(row["reward_accuracy"]))
+        + (percent(row["random_pass_rate"]), percent(row["picked_pass_rate"])) * ruled
+        + (score(row["before_dpo"]), score(row["after_dpo"]) if "dpo" in row["counts"] else "")
+        + (f"{row['after_dpo']['length']:.0f}", percent(row["after_dpo"]["stop_rate"]))
+        for row in run["rounds"]
+    )
+    columns = ["round", ">pairs", ">reward\naccuracy", *picks, ">before\nDPO", ">after\nDPO", ">length", ">stops"]
+    measure = "pass rates" if ruled else "mean reward by each round's own reward model"
+    table(f"Post-training: {measure}, on held-out prompts (* is the model kept)", columns, rows)
+    dropped: dict[str, Counter[str]] = {}
+    for counts in [run["data"], *(row["counts"] for row in run["rounds"])]:
+        for name, own in counts.items():
+            dropped.setdefault(name, Counter()).update(own["dropped"])
+    if any(dropped.values()):
+        say("Dropped: " + "; ".join(f"{name}: {listed(reasons)}" for name, reasons in dropped.items() if reasons))
+    if score(run["test"]):
+        say(
+            f"On {run['test']['prompts']} test prompts, which chose nothing, the model kept scores {score(run['test'])}."
+        )
+    if run["control"] and score(run["control"]):
+        say(
+            f"The control, SFT on the seed dialogs alone for {run['control']['steps']} steps, scores {score(run['control'])}."
+        )
+
+
+def summary(result: dict[str, Any], out: str, workspace: Path | None) -> None:
+    if "corpus" in result:
+        funnel(result["corpus"], result.get("tokens"), result["corpus"]["notices"])
+    if "mix" in result:
+        say("Mix: " + ", ".join(f"{percent(share)} {domain}" for domain, share in result["mix"]["weights"].items()))
+    if "pretraining" in result:
+        pretraining(result["pretraining"])
+    if "post_training" in result:
+        rounds(result["post_training"])
+    say()
+    for name, key in (("documents", "corpus"), ("model", "model")):
+        if key in result:
+            say(f"{name.capitalize() + ':':<11}{nearby(Path(out, name))}")
+    if "post_training" in result:
+        say(f"Next:      {command('chat', Path(out, 'model'))}")
+    elif "model" in result:
+        say(f"Next:      {command('sft', '--model', Path(out, 'model'), '--data', 'DIALOGS', '--out', 'DIR')}")
+    elif workspace:
+        say(f"Next:      {command('status', '--workspace', workspace)}")
+
+
+def stage(manifest: dict[str, Any], out: str | None) -> None:
+    if "funnel" in manifest["metrics"]:
+        funnel(manifest["metrics"], manifest.get("tokens"), manifest["notices"])
+    elif "pretraining" in manifest:
+        pretraining(manifest["pretraining"])
+    else:
+        counts = {"files": manifest.get("data"), manifest["stage"]: manifest.get("counts")}
+        if rows := [(name, c["read"], c["kept"], listed(c["dropped"])) for name, c in counts.items() if c]:
+            table("Rows", ["step", ">read", ">kept", "dropped"], rows)
+        table("Measured", ["", ">value"], flattened(manifest["metrics"]))
+    if out:
+        say(
+            f"\nWrote {', '.join(sorted({name.partition('/')[0] for name in manifest['files']} | {'manifest.json'}))} in {out}"
+        )
+
+
+def flattened(values: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{name} ")
+        else:
+            yield prefix + name, f"{value:.4g}" if isinstance(value, float) else value
+
+
+def plan(planned: dict[str, Any]) -> None:
+    if size := planned["pretraining"]:
+        say(f"{short(size['parameters'])} parameters, {short(size['tokens'])} tokens, {size['flops']:.2e} FLOPs")
+        rows = ((name, stage["steps"], short(stage["tokens"])) for name, stage in size["stages"].items())
+        table("Pretraining", ["stage", ">steps", ">tokens"], rows)
+    if steps := planned["steps"]:
+        table(
+            "Steps",
+            ["step", "state", "why"],
+            ((s["title"], "cached" if s["cached"] else "run", s.get("why")) for s in steps),
+        )
+        say(f"\n{sum(not step['cached'] for step in steps)} of {len(steps)} steps would run.")
+    if planned["needs"]:
+        say("\n  ".join(["\nThe recipe is valid. Before it can run, it needs", *planned["needs"]]))
+
+
+def status(found: dict[str, Any]) -> None:
+    def progress(run: dict[str, Any]) -> str:
+        if run["state"] == "completed" or not run["steps"]:
+            return f"{len(run['steps'])} steps, {sum(step['cached'] for step in run['steps'])} cached"
+        return ": ".join(filter(None, [f"at {run['steps'][-1]['title']}", run.get("error")]))
+
+    runs = (
+        (run["started"][:19].replace("T", " "), run["recipe"], run["state"], progress(run))
+        for run in found["runs"][-20:]
+    )
+    table("Runs", ["started (UTC)", "recipe", "state", ""], runs)
+    rows = (
+        (name, entry["done"], entry["unfinished"] or "", f"{entry['bytes'] / 1e6:,.1f}", f"{entry['seconds']:,.1f}")
+        for name, entry in found["artifacts"].items()
+    )
+    table("Artifacts", ["stage", ">done", ">unfinished", ">MB", ">seconds"], rows)

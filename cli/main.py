@@ -1,0 +1,38 @@
+"""The `herder` command."""
+
+import errno
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ..core.errors import UserError
+from .parser import build_parser
+
+SYSTEM_FAULTS = (errno.ENOSPC, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    options = parser.parse_args(arguments)
+    if options.version:
+        from importlib.metadata import version
+
+        print(f"herder {version('herder')}")
+        return 0
+    if not options.command:
+        parser.print_help()
+        return 2
+    try:
+        getattr(import_module(f".{options.module}", __package__), f"{options.command}_command")(options)
+    except UserError as error:
+        print(f"herder: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        if error.errno not in SYSTEM_FAULTS:
+            raise
+        print(f"herder: {error}. Finished work is kept.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("herder: stopped. The same command goes on from here.", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,51 @@
+"""From a command's options to a recipe and a workspace, and from its artifacts to its output."""
+
+import json
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..core.artifacts import Artifact
+from ..core.publish import claim, publish
+from ..core.recipe.load import load_recipe
+from ..core.recipe.schema import Recipe
+from ..core.workspace import Workspace
+from . import display
+
+
+def recipe_from(options: Namespace, settings: dict[str, Any] | None = None) -> Recipe:
+    """The recipe, then the settings that the command's own options give, then `--set`. None means not given."""
+    engine = {f"engine.{name}": getattr(options, name, None) for name in ("workers", "device")}
+    overrides: list[Any] = []
+    for key, value in (engine | (settings or {})).items():
+        if value is not None:
+            for part in reversed(key.split(".")):
+                value = {part: value}
+            overrides.append(value)
+    return load_recipe(options.recipe, [*overrides, *options.set])
+
+
+@contextmanager
+def workspace_for(options: Namespace, recipe: Recipe) -> Iterator[Workspace]:
+    with ExitStack() as stack:
+        private = claim(Path(options.out)) if options.out else stack.enter_context(tempfile.TemporaryDirectory())
+        yield stack.enter_context(Workspace(options.workspace or private, recipe.engine))
+
+
+def report(options: Namespace, result: dict[str, Any], show: Callable[[dict[str, Any]], None]) -> None:
+    if options.json:
+        print(json.dumps(result))
+    else:
+        show(result)
+
+
+def deliver(options: Namespace, artifact: Artifact, files: dict[str, Path] | None = None, **more: Any) -> None:
+    """Publish a stage's result in `--out`, and print it."""
+    files = artifact.files() if files is None else files
+    manifest = artifact.manifest | more | {"files": {name: path.stat().st_size for name, path in files.items()}}
+    if options.out:
+        publish(Path(options.out), manifest, files)
+    report(options, manifest, lambda _: display.stage(manifest, options.out))

@@ -1,0 +1,91 @@
+"""The commands and their options. This imports nothing of herder, so that `--help` is quick."""
+
+import argparse
+from typing import Any, NoReturn
+
+WORKSPACE = "herder-workspace"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def positive(text: str) -> int:
+    if not text.isdigit() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "recipe": {"metavar": "RECIPE", "help": "a recipe file, or the name of a preset"},
+    "inputs": {"nargs": "+", "metavar": "INPUT", "help": "files, folders, globs or URLs"},
+    "corpus": {"metavar": "CORPUS", "help": "the output of `herder corpus --tokenizer`"},
+    "model": {"metavar": "MODEL", "help": "a model's folder, or its name on the Hugging Face hub"},
+    "--out": {"metavar": "DIR", "required": True, "help": "a new or empty folder, or an earlier output"},
+    "--model": {"metavar": "M", "required": True, "help": "a model's folder, or its name on the Hugging Face hub"},
+    "--data": {"metavar": "FILE", "nargs": "+", "required": True, "help": "the rows to use"},
+    "--dialogs": {"metavar": "FILE", "nargs": "+", "help": "seed dialogs"},
+    "--prompts": {"metavar": "FILE", "nargs": "+", "help": "prompts to answer"},
+    "--task": {"metavar": "FILE", "nargs": "+", "required": True, "help": "prompts to answer"},
+    "--eval": {"metavar": "FILE", "nargs": "+", "default": (), "help": "held-out rows to measure on"},
+    "--reward": {"metavar": "DIR", "help": "a reward model"},
+    "--rule": {"metavar": "FILE.py:NAME", "help": "a function that scores a response"},
+    "--k": {"type": positive, "help": "responses to each prompt (default: 10)"},
+    "--mix": {"metavar": "DIR", "help": "the output of `herder mix`"},
+    "--languages": {"metavar": "en,de", "help": "keep only these languages, and code"},
+    "--tokenizer": {"metavar": "NAME", "help": "also write tokens: a tokenizer's name, folder or file, or `train`"},
+    "--prompt": {"metavar": "TEXT", "help": "answer this and exit"},
+    "--recipe": {"metavar": "RECIPE", "help": "take settings from this file or preset"},
+    "--set": {"metavar": "KEY=VALUE", "action": "append", "default": [], "help": "change one setting"},
+    "--workspace": {
+        "metavar": "DIR",
+        "help": f"where artifacts are kept (default: {WORKSPACE}, or inside --out for one stage)",
+    },
+    "--workers": {"metavar": "N", "type": positive, "help": "processes for corpus jobs (default: one per core)"},
+    "--device": {"choices": ["auto", "cpu", "mps", "cuda"], "help": "where models run (default: auto)"},
+    "--limit": {"metavar": "N", "type": positive, "help": "a trial on the first N records"},
+    "--json": {"action": "store_true", "help": "print the result as one JSON object"},
+    "folder": {"metavar": "DIR", "nargs": "?", "default": ".", "help": "where to write recipe.yaml (default: here)"},
+    "--from": {"metavar": "PRESET", "dest": "preset", "default": "quickstart", "help": "the preset to start from"},
+}
+STAGE = "--out --recipe --set --workspace --json"
+CORPUS, MODEL = f"{STAGE} --workers --limit", f"{STAGE} --device --limit"
+# A name ending in ? is optional for that command, and one ending in ! is required.
+COMMANDS = {
+    "init": ("recipes", "write a commented recipe", "folder --from --json"),
+    "plan": ("recipes", "check a recipe, and show what would run and why", "recipe --set --workspace --workers --device --limit --json"),
+    "run": ("recipes", "run a recipe as a Prefect flow", "recipe --set --workspace --out? --workers --device --limit --json"),
+    "status": ("recipes", "list a workspace's runs and artifacts", "--workspace --json"),
+    "extract": ("corpora", "pages to text, with no filter and no dedup", f"inputs {CORPUS}"),
+    "dedup": ("corpora", "URL, document and line dedup only", f"inputs {CORPUS}"),
+    "corpus": ("corpora", "all of curation", f"inputs --languages --tokenizer {CORPUS}"),
+    "tokenizer": ("corpora", "train a Llama 3 style tokenizer", f"inputs {CORPUS}"),
+    "mix": ("corpora", "weigh a corpus's domains", f"corpus {STAGE}"),
+    "pretrain": ("training", "pretrain a Llama 3 model on a corpus", f"corpus --mix {STAGE} --device"),
+    "sft": ("training", "fine-tune on dialogs", f"--model --data --eval {MODEL}"),
+    "reward": ("training", "train a reward model on preferences", f"--model --data --eval {MODEL}"),
+    "score": ("training", "score preferences with a reward model", f"--model --data {MODEL.replace('--out', '--out?')}"),
+    "sample": ("training", "sample K responses to each prompt, and pick the best", f"--model --prompts! --k --reward {MODEL}"),
+    "dpo": ("training", "align on preferences, by DPO with NLL", f"--model --data --eval {MODEL}"),
+    "posttrain": ("training", "all rounds of post-training", f"--model? --data? --dialogs --prompts --rule {STAGE} --device"),
+    "eval": ("training", "answer prompts, and score the answers", f"model --task --rule --reward {MODEL.replace('--out', '--out?')}"),
+    "chat": ("chat", "talk to a model", "model --prompt --recipe --set --device --json"),
+}  # fmt: skip
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="herder",
+        description="From a raw web crawl to an aligned chat model, by the Llama 3 recipe.",
+        epilog="Start with `herder run quickstart`.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, (module, purpose, options) in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        command.set_defaults(module=module)
+        for option in options.split():
+            required = {"required": option.endswith("!")} if option[-1] in "?!" else {}
+            command.add_argument(option.rstrip("?!"), **OPTIONS[option.rstrip("?!")] | required)
+    return parser

@@ -1,0 +1,66 @@
+"""`init`, `plan`, `run` and `status`."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from ..core.artifacts import MANIFEST, read_json
+from ..core.errors import UserError
+from ..core.recipe.load import PRESETS, find_recipe, preset_names
+from ..core.recipe.schema import Recipe
+from . import display
+from .options import recipe_from, report
+from .parser import WORKSPACE
+
+
+def init_command(options: Namespace) -> None:
+    if options.preset not in preset_names():
+        raise UserError(f'There is no preset "{options.preset}". The presets are {", ".join(preset_names())}.')
+    path = Path(options.folder) / "recipe.yaml"
+    if path.exists():
+        raise UserError(f"{path} is already there. Name another folder.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes((PRESETS / f"{options.preset}.yaml").read_bytes())
+    report(options, {"recipe": str(path)}, lambda _: print(f"Wrote {path}. Next: {display.command('plan', path)}"))
+
+
+def whole_recipe(options: Namespace) -> tuple[Recipe, Path]:
+    recipe = recipe_from(options)
+    if options.limit and not recipe.corpus:
+        raise UserError("--limit is a trial on a corpus's first records, and this recipe has no corpus.")
+    return recipe_from(options, {"corpus.limit": options.limit}), Path(options.workspace or WORKSPACE)
+
+
+def plan_command(options: Namespace) -> None:
+    from ..flows.planning import plan
+
+    report(options, plan(*whole_recipe(options)), display.plan)
+
+
+def run_command(options: Namespace) -> None:
+    from ..flows.run import run_recipe
+
+    (recipe, root), path = whole_recipe(options), find_recipe(options.recipe, Path()).resolve()
+    # `herder init` calls every recipe the same, so there the folder tells them apart.
+    name = (path.parent.name if path.stem == "recipe" else path.stem) + ("-trial" if options.limit else "")
+    summary = run_recipe(recipe, root, name, options.out and Path(options.out))
+    report(options, summary, lambda _: display.summary(summary, summary["out"], root))
+
+
+def status_command(options: Namespace) -> None:
+    from ..flows.history import read_runs
+
+    root = Path(options.workspace or WORKSPACE)
+    if not root.is_dir():
+        raise UserError(f"There is no workspace at {root}. `herder run` makes one, and --workspace names another.")
+    artifacts: dict[str, dict[str, Any]] = {}
+    for folder in sorted((root / "artifacts").glob("*/*/")):
+        entry = artifacts.setdefault(folder.parent.name, {"done": 0, "unfinished": 0, "bytes": 0, "seconds": 0.0})
+        if folder.suffix == ".draft" or not (folder / MANIFEST).exists():
+            entry["unfinished"] += 1
+        else:
+            manifest = read_json(folder / MANIFEST)
+            entry["done"] += 1
+            entry["bytes"] += sum(manifest["files"].values())
+            entry["seconds"] += manifest["timing"]["seconds"]
+    report(options, {"runs": read_runs(root), "artifacts": artifacts}, display.status)

@@ -1,0 +1,190 @@
+"""The layouts in which people keep dialogs, prompts and preferences, read into TRL's conversational ones."""
+
+import json
+import re
+from typing import Any, get_args
+
+from .chat import Message
+from .recipe.posttrain import Strength
+
+Row = dict[str, Any]
+
+STRENGTHS: tuple[str, ...] = get_args(Strength)
+RANKS = ("edited", "chosen", "rejected")
+ROLES = {"human": "user", "gpt": "assistant", "observation": "tool", "ipython": "tool", "developer": "system"}
+TURN = re.compile(r"(?:^|\n\n)(Human|Assistant):")
+TRANSCRIPT = re.compile(r"\s*Human:.*\n\nAssistant:", re.DOTALL)
+CONVERSATIONS = ("messages", "conversations", "conversation")
+QUESTIONS = ("prompt", "instruction", "question")
+ANSWERS = ("completion", "output", "response", "answer")
+KNOWN = {*RANKS, *CONVERSATIONS, *QUESTIONS, *ANSWERS, "input", "context", "system", "history", "tools", "strength"}
+
+
+class BadRow(Exception):
+    """Says what is wrong. The reader adds the place."""
+
+
+def read_dialog(row: Row) -> Row:
+    row = tidy(row)
+    messages = read_context(row)
+    if (answer := first_of(row, ANSWERS)) is not None and not ends_in_reply(messages):
+        messages += read_messages(answer, "assistant")
+    if not any(message["role"] == "assistant" for message in messages):
+        raise BadRow(f'the assistant says nothing, and "completion" or "output" is missing. {columns(row)}')
+    if next(message["role"] for message in messages if message["role"] != "system") == "assistant":
+        raise BadRow("the assistant speaks before the user does.")
+    return {"messages": messages, **read_tools(row)}
+
+
+def read_prompt(row: Row) -> Row:
+    """Other columns stay, for a rule to read. A dialog or a preference gives its prompt."""
+    row = tidy(row)
+    if "chosen" in row:
+        return {key: value for key, value in read_preference(row).items() if key in ("prompt", "tools")}
+    messages = read_context(row)
+    while ends_in_reply(messages):
+        messages.pop()
+    rest = {key: value for key, value in row.items() if key not in {*CONVERSATIONS, *QUESTIONS, "tools"}}
+    return json.loads(json.dumps(rest, default=str)) | {"prompt": check_prompt(messages), **read_tools(row)}
+
+
+def read_preference(row: Row) -> Row:
+    row = tidy(row)
+    for name in RANKS[1:]:
+        if name not in row:
+            raise BadRow(f'"{name}" is missing. {columns(row)}')
+    sides = {name: read_messages(row[name], "assistant") for name in RANKS if name != "edited" or row.get(name)}
+    # Each side may repeat the prompt before its own answer.
+    chosen, shared = sides["chosen"], 0
+    if chosen[0]["role"] != "assistant":
+        while all(shared < len(side) - 1 and side[shared] == chosen[shared] for side in (chosen, sides["rejected"])):
+            shared += 1
+        while shared and chosen[shared]["role"] != "assistant":
+            shared -= 1
+    ranking = {name: side[shared:] if side[:shared] == chosen[:shared] else side for name, side in sides.items()}
+    for name, side in ranking.items():
+        if side[0]["role"] != "assistant" or not ends_in_reply(side):
+            raise BadRow(f'"{name}" should be the assistant\'s answer to the prompt that both sides share.')
+    prompt = chosen[:shared] or read_context(row)
+    if shared and prompt[0]["role"] != "system" and row.get("system"):
+        prompt = read_messages(row["system"], "system") + prompt
+    return {"prompt": check_prompt(prompt), **ranking, **read_strength(row), **read_tools(row)}
+
+
+def prompt_identity(row: Row) -> str:
+    """What must not be on both sides of a split: the user's first words, whatever their case and spacing."""
+    messages = row.get("messages") or row["prompt"]
+    return " ".join(next((m["content"] for m in messages if m["role"] == "user"), "").casefold().split())
+
+
+def tidy(row: Row) -> Row:
+    names = {key: known if (known := str(key).strip().lower()) in KNOWN else key for key in row}
+    return {names[key]: value for key, value in row.items() if value is not None}
+
+
+def columns(row: Row) -> str:
+    return f"This row has: {', '.join(map(str, row)) or 'nothing'}."
+
+
+def first_of(row: Row, names: tuple[str, ...]) -> Any:
+    return next((row[name] for name in names if name in row), None)
+
+
+def ends_in_reply(messages: list[Message]) -> bool:
+    return bool(messages) and messages[-1]["role"] == "assistant"
+
+
+def check_prompt(messages: list[Message]) -> list[Message]:
+    if not any(message["role"] == "user" for message in messages):
+        raise BadRow("the prompt has no message from the user.")
+    return messages
+
+
+def read_context(row: Row) -> list[Message]:
+    if (conversation := first_of(row, CONVERSATIONS)) is not None:
+        messages = read_messages(conversation, None)
+    elif (question := first_of(row, QUESTIONS)) is not None:
+        if isinstance(question, str) and (more := row.get("input") or row.get("context")):
+            question = f"{question}\n\n{more}"
+        history = from_json(row.get("history") or [], "history")
+        if not (isinstance(history, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in history)):
+            raise BadRow('"history" should be a list of [question, answer] pairs.')
+        messages = [m for ask, say in history for m in read_messages(ask, "user") + read_messages(say, "assistant")]
+        messages += read_messages(question, "user")
+    else:
+        raise BadRow(f'"messages", "conversations", "prompt" or "instruction" is missing. {columns(row)}')
+    if row.get("system") and messages[0]["role"] != "system":
+        messages = read_messages(row["system"], "system") + messages
+    return messages
+
+
+def read_messages(value: Any, role: str | None) -> list[Message]:
+    """`role` is the speaker of a bare string."""
+    # A CSV cell holds a list of messages as JSON.
+    if isinstance(value, str) and (not role or re.match(r'\[\s*\{\s*"(role|from|content)"\s*:', value)):
+        value = from_json(value, "messages")
+    if isinstance(value, str) and TRANSCRIPT.match(value):
+        parts = TURN.split(value.lstrip())[1:]
+        value = [{"role": who, "content": said.strip()} for who, said in zip(parts[::2], parts[1::2], strict=True)]
+        if role == "user" and not value[-1]["content"]:
+            value.pop()
+    elif isinstance(value, str | int | float):
+        value = {"role": role, "content": str(value)}
+    value = [value] if isinstance(value, dict) else value
+    if not (isinstance(value, list) and value and all(isinstance(item, dict) for item in value)):
+        raise BadRow(f"expected text or a list of messages, but found {str(value)[:60]!r}.")
+    return [read_message({str(key).lower(): part for key, part in item.items()}) for item in value]
+
+
+def read_message(item: Row) -> Message:
+    given = str(item.get("role") or item.get("from")).strip().lower()
+    content = item.get("content", item.get("value"))
+    calls = item.get("tool_calls") or []
+    if given == "function_call":
+        given, content, calls = "assistant", "", from_json(content, "function_call")
+    calls = list(calls) if isinstance(calls, list) else [calls]
+    if (role := ROLES.get(given, given)) not in ("system", "user", "assistant", "tool"):
+        raise BadRow(f'"{given}" is not a role. The roles are system, user, assistant and tool.')
+    reasoning = item.get("reasoning_content") or ""
+    if isinstance(content, list):
+        parts: dict[str, list[str]] = {"text": [], "reasoning": [], "tool_call": []}
+        for part in content:
+            if not (isinstance(part, dict) and part.get("type") in parts):
+                raise BadRow(f"only text and tool calls can be trained on, but a message holds {str(part)[:60]!r}.")
+            parts[part["type"]].append(str(part.get("text") or part.get("value") or ""))
+        content, reasoning, calls = "".join(parts["text"]), "".join(parts["reasoning"]), calls + parts["tool_call"]
+    if not isinstance(content, str | int | float) and not (content is None and calls):
+        raise BadRow(f'a message from the {role} has no text under "content".')
+    message: Message = {"role": role, "content": "" if content is None else str(content)}
+    extras = {"reasoning_content": reasoning, "tool_calls": [read_call(call) for call in calls]}
+    return message | {key: value for key, value in extras.items() if value}
+
+
+def read_call(call: Any) -> Row:
+    call = from_json(call, "tool call")
+    call = call.get("function", call) if isinstance(call, dict) else call
+    if not (isinstance(call, dict) and "name" in call):
+        raise BadRow('a tool call has no "name".')
+    arguments = from_json(call.get("arguments") or call.get("parameters") or {}, "arguments")
+    return {"type": "function", "function": {"name": call["name"], "arguments": arguments}}
+
+
+def read_tools(row: Row) -> Row:
+    tools = from_json(row.get("tools") or [], "tools")
+    if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
+        raise BadRow('"tools" should be a list of JSON schemas.')
+    return {"tools": [t if "function" in t else {"type": "function", "function": t} for t in tools]} if tools else {}
+
+
+def read_strength(row: Row) -> Row:
+    strength = re.sub(r"[\s-]+", "_", str(row.get("strength", "")).strip().lower())
+    if strength and strength not in STRENGTHS:
+        raise BadRow(f'"strength" is {row["strength"]!r}, but should be one of {", ".join(STRENGTHS)}.')
+    return {"strength": strength} if strength else {}
+
+
+def from_json(value: Any, name: str) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError) as error:
+        raise BadRow(f"the {name} should be JSON: {error}.") from None

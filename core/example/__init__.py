@@ -1,0 +1,31 @@
+"""The quickstart's data, which any recipe can name as `example://crawl`, `dialogs` or `prompts`."""
+
+import platform
+from pathlib import Path
+
+from ..artifacts import Draft, Outcome, Source, Step, digest
+from ..errors import UserError
+from ..jsonl import write_rows
+from ..workspace import Workspace
+
+PREFIX = "example://"
+FILES = {"crawl": "crawl", "dialogs": "dialogs.jsonl", "prompts": "prompts.jsonl"}
+
+
+def example_data(workspace: Workspace, pattern: str) -> Source:
+    name = pattern.removeprefix(PREFIX)
+    if name not in FILES:
+        raise UserError(f"There is no {pattern}. The examples are {', '.join(PREFIX + name for name in FILES)}.")
+
+    def work(draft: Draft) -> Outcome:
+        from . import crawl, task
+
+        if name == "crawl":
+            crawl.write_crawl(draft.path / FILES[name])
+        else:
+            write_rows(draft.path / FILES[name], task.dialogs() if name == "dialogs" else task.prompts())
+        return {}
+
+    sources = sorted(path for path in Path(__file__).parent.iterdir() if path.suffix in (".py", ".json"))
+    inputs = {"source": digest([path.read_text("utf-8") for path in sources]), "python": platform.python_version()}
+    return workspace.build(f"example {name}", Step("example", 1, {"name": name}, inputs), work).part(FILES[name])

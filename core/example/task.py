@@ -1,0 +1,50 @@
+"""The quickstart's task: name as many things of a kind as were asked for.
+
+The seed dialogs are all correct, but none asks for a number. Only preferences can teach what the numbers mean.
+"""
+
+import random
+from itertools import product
+from typing import Any
+
+KINDS = {
+    "animals": ("bear", "cat", "dog", "fox", "goat", "horse", "lion", "wolf"),
+    "colours": ("black", "blue", "brown", "green", "grey", "pink", "red", "white"),
+    "fruits": ("apple", "cherry", "fig", "grape", "lemon", "mango", "pear", "plum"),
+    "metals": ("copper", "gold", "iron", "lead", "nickel", "silver", "tin", "zinc"),
+    "planets": ("Mercury", "Venus", "Earth", "Mars", "Jupiter", "Saturn", "Uranus", "Neptune"),
+    "trees": ("ash", "birch", "cedar", "elm", "maple", "oak", "pine", "willow"),
+}
+NUMBERS = {"two": 2, "three": 3, "four": 4, "five": 5}
+OPENINGS = ("", "Please ", "Now ", "Just ", "Can you ", "Will you ", "Hello, ", "Next, ")
+VERBS = ("name", "list", "give me", "tell me", "write", "show me", "think of", "find", "pick", "say")
+ENDINGS = ("", " for me", " now", " here", " today")
+
+
+def requests(amounts: tuple[str, ...]) -> list[tuple[str, str, str]]:
+    found = []
+    for opening, verb, amount, kind, ending in product(OPENINGS, VERBS, amounts, KINDS, ENDINGS):
+        text = f"{opening}{verb} {amount} {kind}{ending}{'?' if 'you' in opening else '.'}"
+        found.append((text[0].upper() + text[1:], amount, kind))
+    return found
+
+
+def prompts() -> list[dict[str, Any]]:
+    return [{"prompt": text, "kind": kind, "count": NUMBERS[word]} for text, word, kind in requests(tuple(NUMBERS))]
+
+
+def dialogs() -> list[dict[str, Any]]:
+    chance, rows = random.Random(0), []
+    for text, _, kind in chance.sample(requests(("some", "several", "more", "any")), 400):
+        first, count = chance.randrange(len(KINDS[kind])), chance.choice(list(NUMBERS.values()))
+        items = (2 * KINDS[kind])[first : first + count]
+        rows.append({"prompt": text, "completion": f"Sure: {', '.join(items)}."})
+    return rows
+
+
+def score(row: dict[str, Any], response: str) -> float:
+    """1 for just so many different things of the kind. A good list of the wrong length beats a bad list."""
+    items = response.removeprefix("Sure: ").removesuffix(".").split(", ")
+    if len(set(items)) < len(items) or not set(items) <= set(KINDS[row["kind"]]):
+        return 0.0
+    return 1 / (1 + abs(len(items) - row["count"]))

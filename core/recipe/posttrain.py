@@ -1,0 +1,89 @@
+"""Settings for the rounds of post-training."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from .fields import Count, CountOrZero, Files, OptionalFunction, OptionalModel, Positive, Section
+
+Strength = Literal["significantly_better", "better", "slightly_better", "marginally_better"]
+
+
+class Training(Section):
+    learning_rate: Positive | None = None
+    """The peak rate. By default it suits the stage and the model's size."""
+    epochs: Positive = 1
+    steps: Count | None = None
+    """Train for this many steps, whatever number of epochs that is."""
+    batch_size: Count = 32
+    """Dialogs or rankings in a step."""
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    """The share of the steps over which the rate rises. It then falls linearly to zero."""
+    max_length: Count = 4096
+    """Examples with more tokens than this, or than the model's context, are dropped and counted."""
+
+
+class Ranking(Training):
+    min_strength: Strength = "better"
+    """Pairs graded as closer than this are dropped. Ungraded pairs are kept."""
+
+
+class Dpo(Ranking):
+    beta: Positive = 0.1
+    nll_weight: Annotated[float, Field(ge=0)] = 0.2
+    """The weight of the chosen response's negative log-likelihood."""
+    mask_formatting: bool = True
+    """Leave header and end-of-turn tokens out of the preference term."""
+
+
+class Decoding(Section):
+    temperature: Annotated[float, Field(ge=0)] = 1.0
+    """0 always takes the likeliest token."""
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    max_new_tokens: Count = 512
+    system: str | None = None
+    """A system prompt for prompts that have none. It steers the samples and is not trained on."""
+
+
+class Sampling(Decoding):
+    k: Count = 10
+    """Responses to each prompt."""
+    prompts_per_round: Count = 1000
+    keep_rounds: Count | None = None
+    """How many of the latest rounds' samples SFT learns from. By default all."""
+
+
+class Preferences(Decoding):
+    files: Files = ()
+    """Labelled pairs, dealt out to the rounds. Without any, two models answer and the rule chooses."""
+    validation: Files = ()
+    """Labelled pairs for measuring the reward model. By default, those whose prompts are held out."""
+    per_round: Count | None = None
+    """Pairs in a round. By default a sixth of the files' pairs, or 1,000 prompts for the rule."""
+
+
+class Evaluation(Decoding):
+    temperature: Annotated[float, Field(ge=0)] = 0.0
+    """0 always takes the likeliest token."""
+    prompts: Count = 200
+    """Prompts held out for validation, and as many for the final test. Each takes at most a fifth of all."""
+
+
+class Posttrain(Section):
+    model: OptionalModel = None
+    """The base model's folder or name on the hub, in a recipe that does not pretrain one."""
+    rounds: CountOrZero = 6
+    dialogs: Files = ()
+    """Seed dialogs, for round 0 and every later SFT."""
+    prompts: Files = ()
+    """Prompts to sample and evaluate on. By default, those of the preference files."""
+    rule: OptionalFunction = None
+    """`file.py:name` of a function from a prompt's row and a response to a score, of which 1 or more passes."""
+    control: bool = False
+    """Also train on the seed dialogs alone, for as many steps as the final model, and test that."""
+    preferences: Preferences = Preferences()
+    reward: Ranking = Ranking()
+    sampling: Sampling = Sampling()
+    sft: Training = Training()
+    dpo: Dpo = Dpo()
+    evaluation: Evaluation = Evaluation()

@@ -1,0 +1,63 @@
+"""A whole recipe."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ..schedule import stages
+from .corpus import Corpus, Mix, Tokenizer
+from .fields import Count, CountOrZero, Section
+from .posttrain import Posttrain
+from .pretrain import Pretrain
+
+
+class Engine(Section):
+    """How the work is done. Of these, only the precision is part of any key."""
+
+    workers: Count | None = None
+    """Processes for corpus jobs. By default one for each core."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda)$")] = "auto"
+    """`auto` takes CUDA, then MPS, then the CPU."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 on GPUs that have it, and otherwise fp32. Weights are kept in fp32."""
+    micro_batch_tokens: Count = 8192
+    """Tokens in one forward pass. Lower it if memory runs out."""
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 600
+    """The time between checkpoints of a running trainer."""
+
+
+class Recipe(Section):
+    seed: Annotated[CountOrZero, Field(lt=2**32)] = 0
+    engine: Engine = Engine()
+    corpus: Corpus | None = None
+    tokenizer: Tokenizer | None = None
+    mix: Mix = Mix()
+    pretrain: Pretrain | None = None
+    posttrain: Posttrain | None = None
+
+    @model_validator(mode="after")
+    def check_room(self) -> Self:
+        if self.pretrain and self.posttrain:
+            context = max(phase.length for phases in stages(self.pretrain).values() for phase in phases)
+            for name in ["sampling", "evaluation", *([] if self.posttrain.preferences.files else ["preferences"])]:
+                if getattr(self.posttrain, name).max_new_tokens >= context:
+                    raise ValueError(f"posttrain.{name}.max_new_tokens must be below pretraining's length, {context}")
+        return self
+
+    def needs(self) -> list[str]:
+        """What is still to be given before the whole recipe can run."""
+        needs = []
+        if not (self.corpus or self.pretrain or self.posttrain):
+            needs.append("corpus, pretrain or posttrain: something to do")
+        if (self.corpus or self.pretrain) and not (self.corpus and self.corpus.inputs):
+            needs.append("corpus.inputs: the crawl or the documents")
+        if post := self.posttrain:
+            if not (post.model or self.pretrain):
+                needs.append("posttrain.model: the base model, or else a pretrain section")
+            if post.model and self.pretrain:
+                needs.append("pretrain: null, or posttrain.model: null, since each gives a base model")
+            if not post.dialogs:
+                needs.append("posttrain.dialogs: the seed dialogs")
+            if not (post.preferences.files or (post.rule and post.prompts)):
+                needs.append("posttrain.preferences.files: labelled pairs, or else posttrain.prompts and .rule")
+        return needs

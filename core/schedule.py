@@ -1,0 +1,53 @@
+"""Pretraining as arithmetic: the steps of each stage, and the rate at each step."""
+
+import math
+from dataclasses import dataclass
+
+from .recipe.pretrain import Pretrain
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A run of steps with one shape of batch."""
+
+    steps: int
+    sequences: int
+    length: int
+
+    @property
+    def tokens(self) -> int:
+        return self.steps * self.sequences * self.length
+
+
+def phase(tokens: float, batch_tokens: int, length: int) -> Phase:
+    sequences = max(1, round(batch_tokens / length))
+    return Phase(max(1, round(tokens / (sequences * length))), sequences, length)
+
+
+def stages(config: Pretrain) -> dict[str, list[Phase]]:
+    ramp = [step for step in config.initial.ramp if step.after < config.initial.tokens]
+    ends = [*(step.after for step in ramp[1:]), config.initial.tokens]
+    found = {"initial": [phase(end - s.after, s.batch_tokens, s.length) for s, end in zip(ramp, ends, strict=True)]}
+    batch_tokens, length = ramp[-1].batch_tokens, ramp[-1].length
+    if long := config.long_context:
+        found["long_context"] = [phase(long.tokens / len(long.lengths), batch_tokens, n) for n in long.lengths]
+        length = long.lengths[-1]
+    if config.annealing:
+        found["annealing"] = [phase(config.annealing.tokens, batch_tokens, length)]
+    return found
+
+
+def learning_rate(config: Pretrain, steps: dict[str, int], step: int) -> float:
+    """Warm-up, then a cosine that holds at its end. Annealing goes from there to zero. `step` counts from 0."""
+    settings = config.optimizer
+    before_annealing = steps["initial"] + steps.get("long_context", 0)
+    if step >= before_annealing:
+        left = 1 - (step - before_annealing) / steps["annealing"]
+        return left * learning_rate(config, steps, before_annealing - 1)
+    warmup = min(8000, steps["initial"] // 20) if settings.warmup_steps is None else settings.warmup_steps
+    if step < warmup:
+        return settings.peak_rate * (step + 1) / warmup
+    progress = min(1, (step + 1 - warmup) / max(1, (settings.decay_steps or steps["initial"]) - warmup))
+    return settings.peak_rate * (
+        settings.final_rate + (1 - settings.final_rate) * (1 + math.cos(math.pi * progress)) / 2
+    )

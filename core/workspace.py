@@ -1,0 +1,91 @@
+"""Where stages keep their artifacts, and how they are run."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from .artifacts import Artifact, Step, Work, ensure, locate
+from .progress import announce, working_on
+from .recipe.schema import Engine
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A step that was asked for."""
+
+    title: str
+    step: Step
+    artifact: Artifact
+    cached: bool
+
+    def describe(self) -> dict[str, Any]:
+        return {"title": self.title, "stage": self.step.stage, "key": self.step.key, "cached": self.cached}
+
+
+class Workspace:
+    """Every stage takes one first. This one runs steps directly; flows have others that plan or orchestrate them."""
+
+    def __init__(self, root: Path | str, engine: Engine | None = None) -> None:
+        self.root = Path(root).absolute()
+        self.engine = engine or Engine()
+        self.visits: list[Visit] = []
+        self.titles: list[str] = []
+        self._services: dict[Callable[..., Any], Any] = {}
+        self._open = ExitStack()
+
+    @property
+    def artifacts(self) -> Path:
+        return self.root / "artifacts"
+
+    def build(self, title: str, step: Step, work: Work) -> Artifact:
+        artifact = locate(self.artifacts, step)
+        visit = Visit(" · ".join([*self.titles, title]), step, artifact, artifact.done)
+        self.visits.append(visit)
+        self.perform(visit, work)
+        return artifact
+
+    def perform(self, visit: Visit, work: Work) -> None:
+        started = time.monotonic()
+        with working_on(visit.title):
+            ensure(self.artifacts, visit.step, work)
+        announce(visit.title, "cached" if visit.cached else f"{time.monotonic() - started:.1f} s")
+
+    def flow(
+        self,
+        title: str,
+        body: Callable[Concatenate["Workspace", Arguments], Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Run a group of steps under one title."""
+        self.titles.append(title)
+        try:
+            return self.enclose(body.__name__, lambda: body(self, *args, **kwargs))
+        finally:
+            self.titles.pop()
+
+    def enclose(self, name: str, body: Callable[[], Result]) -> Result:
+        return body()
+
+    def service(self, start: Callable[[Engine], AbstractContextManager[Result]]) -> Result:
+        """Something that is slow to start, such as a cluster. Steps share it until `stop_services`."""
+        if start not in self._services:
+            self._services[start] = self._open.enter_context(start(self.engine))
+        return self._services[start]
+
+    def stop_services(self) -> None:
+        self._services.clear()
+        self._open.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop_services()

@@ -1,0 +1,101 @@
+"""Run a recipe's groups as Prefect flows and its steps as Prefect tasks. Prefect's own cache is not used."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from prefect import flow, get_client, tags, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.settings import PREFECT_API_URL, temporary_settings
+from prefect.states import Completed, Crashed
+
+from ..core.artifacts import Work
+from ..core.errors import UserError
+from ..core.progress import announce
+from ..core.recipe.schema import Recipe
+from ..core.workspace import Visit, Workspace
+from .history import RunRecord, read_runs
+from .recipe import Result, follow_recipe
+
+Value = TypeVar("Value")
+RECORDING_SECONDS = 60
+
+
+class Orchestrated(Workspace):
+    def __init__(self, root: Path, recipe: Recipe, record: RunRecord) -> None:
+        super().__init__(root, recipe.engine)
+        self.record = record
+
+    def perform(self, visit: Visit, work: Work) -> None:
+        perform = super().perform
+
+        @task(name=visit.step.stage, task_run_name=literal(visit.title), cache_policy=NO_CACHE, persist_result=False)
+        def step() -> Any:
+            perform(visit, work)
+            return Completed(name="Cached" if visit.cached else "Completed", message=visit.step.key)
+
+        self.record.note(visit)
+        step()
+
+    def enclose(self, name: str, body: Callable[[], Value]) -> Value:
+        title = " · ".join(self.titles) or self.record.values["recipe"]
+        results: list[Value] = []
+
+        # The result goes around Prefect, which would walk through all of it.
+        @flow(name=name.replace("_", " "), flow_run_name=literal(title), persist_result=False)
+        def group() -> None:
+            results.append(body())
+
+        group()
+        return results[0]
+
+
+def literal(name: str) -> Callable[[], str]:
+    """Prefect would format a plain string, and a file's name may have braces."""
+    return lambda: name
+
+
+def tagged(run: str) -> dict[str, Any]:
+    return {"tags": {"all_": [f"herder-{run}"]}}
+
+
+def close_killed_runs(client: Any, root: Path) -> None:
+    """A killed process could not report its own end."""
+    for run in read_runs(root):
+        if run["state"] == "killed":
+            unfinished = tagged(run["id"]) | {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
+            crashed = Crashed(message="The process was killed.")
+            for task_run in client.read_task_runs(task_run_filter=TaskRunFilter(**unfinished)):
+                client.set_task_run_state(task_run.id, crashed, force=True)
+            for flow_run in client.read_flow_runs(flow_run_filter=FlowRunFilter(**unfinished)):
+                client.set_flow_run_state(flow_run.id, crashed, force=True)
+
+
+def await_history(client: Any, record: RunRecord) -> None:
+    """Task runs reach the database by way of events, and a server that stops too soon loses them."""
+    EventsWorker.drain_all()
+    APILogWorker.drain_all()
+    final = TaskRunFilter(
+        **tagged(record.id), state={"type": {"any_": ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]}}
+    )  # type: ignore[arg-type]
+    deadline, steps = time.monotonic() + RECORDING_SECONDS, len(record.values["steps"])
+    while steps and not client.read_task_runs(task_run_filter=final, offset=steps - 1, limit=1):
+        if time.monotonic() > deadline:
+            return announce("Prefect", f"had not recorded every task run after {RECORDING_SECONDS} s")
+        time.sleep(0.1)
+
+
+def orchestrate(recipe: Recipe, root: Path, record: RunRecord, url: str) -> Result:
+    with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
+        if problem := client.api_healthcheck():
+            raise UserError(f"The Prefect server named by PREFECT_API_URL does not answer: {problem}")
+        close_killed_runs(client, root)
+        try:
+            with tags(f"herder-{record.id}"), Orchestrated(root, recipe, record) as workspace:
+                return workspace.enclose("recipe", lambda: follow_recipe(workspace, recipe))
+        finally:
+            await_history(client, record)

@@ -1,0 +1,37 @@
+"""`herder run`, as a function."""
+
+from pathlib import Path
+from typing import Any
+
+from ..core.progress import announce, working_on
+from ..core.publish import claim, publish
+from ..core.recipe.schema import Recipe
+from .history import RunRecord
+from .planning import DryRun
+from .recipe import follow_recipe
+from .server import prefect_server
+from .summary import result_files, summarise
+
+
+def run_recipe(recipe: Recipe, workspace: Path | str, name: str = "recipe", out: Path | None = None) -> dict[str, Any]:
+    """Run what is not cached, put the results in `out`, and return their summary."""
+    root = Path(workspace).absolute()
+    out = out or root / "results" / name
+    claim(out)
+    # The dry run finds missing files before any work starts, and is the whole run when all is cached.
+    dry = DryRun(root, recipe.engine)
+    result, record = follow_recipe(dry, recipe), RunRecord(root, name)
+    with record.running():
+        if all(visit.cached for visit in dry.visits):
+            record.update(steps=[visit.describe() for visit in dry.visits])
+            announce(name, f"all {len(dry.visits)} steps are cached")
+        else:
+            with prefect_server(root) as address:
+                with working_on("starting Prefect"):
+                    from .orchestration import orchestrate
+
+                    url = address()
+                result = orchestrate(recipe, root, record, url)
+        summary = summarise(result)
+        publish(out, summary, result_files(result))
+    return summary | {"out": str(out)}

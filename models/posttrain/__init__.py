@@ -1,0 +1,1 @@
+"""The rounds of post-training: preferences, reward model, rejection sampling, SFT and DPO."""

@@ -1,0 +1,1 @@
+"""Duplicate URLs, documents and lines."""

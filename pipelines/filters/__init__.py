@@ -1,0 +1,1 @@
+"""Language, heuristics and quality."""

@@ -1,0 +1,30 @@
+"""fastText files, loaded once in each process."""
+
+import shutil
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ...core.artifacts import Draft, Outcome, Step, ensure
+from ...core.errors import UserError
+from ...core.files import File, open_file
+
+LABEL = "__label__"
+
+
+@lru_cache(4)
+def load_fasttext(file: File, artifacts: Path) -> Any:
+    import fasttext
+
+    def download(draft: Draft) -> Outcome:
+        with open_file(file) as remote, (draft.path / "model").open("wb") as local:
+            shutil.copyfileobj(remote, local)
+        return {}
+
+    step = Step("download", 1, inputs={"file": file.fingerprint})
+    try:
+        return fasttext.load_model(
+            str(ensure(artifacts, step, download).path / "model") if "://" in file.path else file.path
+        )
+    except ValueError:
+        raise UserError(f"{file.name} is not a fastText model.") from None
