@@ -1,6 +1,6 @@
 """Pages to text, with the spans that are code, formulas and tables."""
 
-from .limits import MAX_PAGE_BYTES
+from .markup import MAX_PAGE_BYTES
 from .page import extract_page, fingerprint
 from .plain import find_spans
 from .result import Extracted, Unparseable

@@ -37,6 +37,11 @@ def to_utf8(html: bytes, charset: str | None) -> bytes:
     return recode(html, "utf-8" if is_mostly_utf8(html) else detect(html))
 
 
+def may_be_utf8(html: bytes) -> bool:
+    """False if there are signs of an encoding whose bytes can pass for UTF-8, or of a mark to remove."""
+    return not (html.startswith(tuple(MARKS)) or b"\0" in html[:1024] or b"\x1b" in html)
+
+
 def codec_for(label: str | None) -> str | None:
     encoding = webencodings.lookup(label.strip("\"' ")) if label and label.isascii() else None
     if encoding is None or encoding.name in ("replacement", "x-user-defined"):

@@ -4,6 +4,8 @@ import re
 
 from selectolax.lexbor import LexborNode
 
+from .tags import LISTING_TAGS
+
 LINE_TAGS = frozenset({"div", "p", "li", "tr", "pre", "h1", "h2", "h3", "h4"})
 SILENT_TAGS = frozenset({"script", "style", "button", "svg", "select", "template"})
 GUTTERS = frozenset(
@@ -16,22 +18,26 @@ LISTINGS = frozenset(
     {"syntaxhighlighter", "CodeMirror-code", "cm-content", "crayon-pre", "js-file-line-container", "view-lines"}
     | {"dp-highlighter", "ace_text-layer", "codecolorer", "hljs-ln"}
 )
+MAX_LISTING_DEPTH = 16
 PREFORMATTED = re.compile(r"white-space:\s*pre(?!-line)")
-MONOSPACE = re.compile(r"font-family:[^;]*(?:monospace|courier|consolas|menlo)", re.I)
-BLANK_START = re.compile(r"\A(?:[ \t]*\n)+")
+MONOSPACE = re.compile(r"font-family:[^;]{0,200}(?:monospace|courier|consolas|menlo)", re.I)
 
 
 def listing_text(node: LexborNode) -> str:
     pieces: list[str] = []
-    collect(node, pieces, node.tag == "pre")
+    collect(node, pieces, node.tag != "div" and node.tag != "table", 0)
     return tidy("".join(pieces))
 
 
 def tidy(code: str) -> str:
-    return BLANK_START.sub("", code.replace("\xa0", " ").replace("\u200b", "").replace("\r", "")).rstrip()
+    lines = code.replace("\xa0", " ").replace("\u200b", "").replace("\x1c", "\n").split("\n")
+    return "\n".join([line.rstrip() for line in lines]).strip("\n")
 
 
-def collect(node: LexborNode, pieces: list[str], preformatted: bool) -> None:
+def collect(node: LexborNode, pieces: list[str], preformatted: bool, depth: int) -> None:
+    if depth > MAX_LISTING_DEPTH:
+        pieces.append(node.text())
+        return
     for child in node.iter(include_text=True):
         tag = child.tag
         if tag == "-text":
@@ -46,7 +52,7 @@ def collect(node: LexborNode, pieces: list[str], preformatted: bool) -> None:
                 continue
             if tag in LINE_TAGS and pieces and not pieces[-1].endswith("\n"):
                 pieces.append("\n")
-            collect(child, pieces, preformatted or tag == "pre")
+            collect(child, pieces, preformatted or tag == "pre", depth + 1)
             if tag in LINE_TAGS and pieces and not pieces[-1].endswith("\n") and not starts_new_line(child.next):
                 pieces.append("\n")
 
@@ -65,5 +71,11 @@ def is_gutter(node: LexborNode, classes: str) -> bool:
     return not node.text().strip("0123456789 \t\n\xa0.:")
 
 
-def is_styled_as_code(style: str) -> bool:
-    return bool(PREFORMATTED.search(style) and MONOSPACE.search(style))
+def is_listing(tag: str, classes: list[str], style: str) -> bool:
+    if tag in LISTING_TAGS or not LISTINGS.isdisjoint(classes):
+        return True
+    return (
+        style != ""
+        and tag in ("div", "code")
+        and bool(PREFORMATTED.search(style) and (tag == "code" or MONOSPACE.search(style)))
+    )

@@ -7,8 +7,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from ...core.documents import Kind
 from .asciimath import asciimath_to_latex
-from .limits import check_limits
-from .marks import mark
+from .marks import EDGE, mark
+from .markup import read_markup
 from .mathml import mathml_to_latex
 
 Attributes = dict[str, str | None]
@@ -29,7 +29,7 @@ SOURCE_ATTRIBUTES = ("data-latex", "data-tex", "data-math", "data-formula", "alt
 DISPLAY_CLASS = re.compile(r"display|block", re.I)
 DELIMITED = re.compile(r"\$\$(.+)\$\$|\\\[(.+)\\\]|\$([^$]+)\$|\\\(((?:(?!\\\)).)+)\\\)")
 STYLE_WRAPPER = re.compile(r"\{\\(?:display|text)style (.*)\}")
-COMMENT = re.compile(r"(?<!\\)%[^\n]*\n")
+COMMENT = re.compile(r"(?<!\\)%[^\n]{0,200}+\n")
 IMAGE_CLASS = re.compile(r"(?:^|[\s_-])(?:(?:la)?tex|math|equation|formula|eqn)(?:$|[\s_-])|ql-img-|eeimg", re.I)
 RENDERER = re.compile(
     r"(?:latex\.php\?latex=|[?&](?:tex|latex|formula|math|chl)=)(?P<parameter>[^&]+)"
@@ -37,12 +37,15 @@ RENDERER = re.compile(
 )
 RENDERER_OPTIONS = re.compile(r"\\(?:dpi\{\d+\}|bg[_{]\w+\}?|inline|fn_\w+)\s*")
 LOOKS_LIKE_TEX = re.compile(r"\\[a-zA-Z]{2,}\{|[_^]\{|^\$.+\$$")
+BULLETIN_BOARD = re.compile(r"\[(i?tex|latex|math)\]((?:(?!\[/?\1\])[^\0]){1,4000}+)\[/\1\]", re.I)
+BACKTICKS = re.compile(r"(?<!\\)`([^`\0]{1,1000}+)`")
+LINE_BREAK = re.compile(r"<br ?/?>")
 IMAGE_HINT = re.compile(r"tex|math|equation|formula|eqn|\.image\?")
 
 
 def formula(source: str, display: bool) -> str:
     """A marked formula between dollars, whatever delimiters it came with."""
-    latex = " ".join(COMMENT.sub(" ", source).split()).replace("\0", "")
+    latex = " ".join(LINE_BREAK.sub(" ", COMMENT.sub(" ", source)).split()).replace("\0", "")
     if match := DELIMITED.fullmatch(latex):
         latex, display = match[match.lastindex or 0].strip(), display or bool(match[1] or match[2])
     if match := STYLE_WRAPPER.fullmatch(latex):
@@ -51,6 +54,17 @@ def formula(source: str, display: bool) -> str:
         return ""
     dollars = "$$" if display else "$"
     return mark(f"{dollars}{latex}{' ' * latex.endswith(chr(92))}{dollars}", Kind.FORMULA)
+
+
+def mark_written_formulas(text: str, has_asciimath: bool) -> str:
+    """Convert what is written in a text as [tex]…[/tex] or, on a page that typesets it, as AsciiMath."""
+    parts = text.split(EDGE)
+    for index in range(0, len(parts), 2):
+        part = BULLETIN_BOARD.sub(lambda match: formula(match[2], False), parts[index])
+        if has_asciimath and part == parts[index]:
+            part = BACKTICKS.sub(lambda match: formula(asciimath_to_latex(match[1]), False), part)
+        parts[index] = part
+    return EDGE.join(parts)
 
 
 def element_formula(node: LexborNode, attributes: Attributes) -> str | None:
@@ -115,8 +129,7 @@ def mathml_formula(node: LexborNode, display: bool) -> str:
 
 def markup_formula(markup: str, display: bool) -> str:
     """MathML held in a string, which the check on the page's nesting has not seen."""
-    check_limits(markup.encode())
-    node = LexborHTMLParser(markup).css_first("math")
+    node = LexborHTMLParser(read_markup(markup.encode()).html).css_first("math")
     return mathml_formula(node, display) if node else ""
 
 
@@ -131,10 +144,8 @@ def image_formula(attributes: Attributes) -> str:
         source = unquote_plus(match["parameter"]) if match["parameter"] else unquote(match["query"])
         if match["parameter"] or "tex" in address[: match.start("query")] or "\\" in source:
             return formula(RENDERER_OPTIONS.sub("", source.replace("&space;", " ").replace("&plus;", "+")), False)
-    if (
-        IMAGE_CLASS.search(classes)
-        or re.search(r"/(?:latex|_?math|equations?)/", address)
-        and re.search(r"[\\=^]", alt)
+    if IMAGE_CLASS.search(classes) or (
+        re.search(r"/(?:latex|_?math|equations?)/", address) and re.search(r"[\\=^]", alt)
     ):
-        return formula(alt or attributes.get("title") or "", "display" in classes)
+        return formula(alt, "display" in classes)
     return ""

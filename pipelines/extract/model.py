@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numba import njit
 
-from .features import Array, Page
+from .features import Page
 from .network import NUMPY, connect, forward
-from .tokens import BUCKETS, Tokens
+from .tokens import BUCKETS, Array, Tokens
 
 WEIGHTS = Path(__file__).with_name("weights.npz")
 
@@ -19,15 +19,17 @@ class Model:
         self.weights = {name: array.astype(np.float32) for name, array in arrays.items()}
         self.rows = {name: row_table(arrays[f"{name}_buckets"]) for name in ("words", "labels")}
 
-    def embed(self, name: str, tokens: Tokens) -> Array:
+    def embed(self, name: str, tokens: Tokens, count: int) -> Array:
+        """The sum of the rows of each bag's known tokens, over the root of their number."""
         table = self.weights[name]
-        bags = np.zeros((len(tokens.ends), table.shape[1]), np.float32)
-        add_rows(table, self.rows[name].take(tokens.buckets), tokens.ends, bags)
-        return bags
+        sums, known = np.zeros((count, table.shape[1]), np.float32), np.ones(count, np.float32)
+        add_rows(table, self.rows[name].take(tokens.buckets), tokens.bags, sums, known)
+        return sums / np.sqrt(known)[:, None]
 
     def chances(self, page: Page) -> Array:
         count = len(page.blocks)
-        words, labels = self.embed("words", page.words), self.embed("labels", page.labels)
+        words = self.embed("words", page.words, count)
+        labels = self.embed("labels", page.labels, 2 * count + len(page.containers))
         blocks = NUMPY.join([page.blocks, words, labels[:count], labels[count : 2 * count]])
         containers = NUMPY.join([page.containers, labels[2 * count :]])
         return 0.5 + 0.5 * np.tanh(forward(self.weights, blocks, containers, connect(page), NUMPY) / 2)
@@ -46,18 +48,11 @@ def row_table(buckets: Array) -> Array:
     return rows
 
 
-@njit(cache=True)
-def add_rows(table: Array, rows: Array, ends: Array, bags: Array) -> None:
-    """Sum the rows of each bag's known tokens, over the root of their number."""
-    start = 0
-    for bag in range(len(ends)):
-        known = 0
-        for token in range(start, ends[bag]):
-            if rows[token] >= 0:
-                known += 1
-                for column in range(table.shape[1]):
-                    bags[bag, column] += table[rows[token], column]
-        scale = np.float32(1 / np.sqrt(known + 1))
-        for column in range(table.shape[1]):
-            bags[bag, column] *= scale
-        start = ends[bag]
+@njit(cache=True, no_cfunc_wrapper=True)
+def add_rows(table: Array, rows: Array, bags: Array, sums: Array, known: Array) -> None:
+    for token in range(len(rows)):
+        row, bag = rows[token], bags[token]
+        if row >= 0:
+            known[bag] += 1
+            for column in range(table.shape[1]):
+                sums[bag, column] += table[row, column]

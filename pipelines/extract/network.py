@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .features import WINDOW, Array, Page
+from .features import Page
+from .tokens import Array
 
 ROUNDS = 2
+WINDOW = 6
 
 
 class Backend(NamedTuple):
@@ -58,7 +60,7 @@ def connect(page: Page) -> Graph:
     events = np.concatenate([page.first, page.last])
     order = events.argsort(kind="stable")
     return Graph(
-        weight=page.weight[:, None],
+        weight=np.sqrt(page.size / 100, dtype=np.float32)[:, None],
         parent=page.parent,
         grandparent=page.above[page.parent],
         above=page.above,

@@ -1,52 +1,54 @@
 """One page, from bytes to its main content."""
 
+import re
 from functools import cache
 from hashlib import sha256
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
-
 from ...core.recipe.reading import Extraction
 from .baselines import baseline_text, installed_version
-from .blocks import Layout
-from .charset import to_utf8
+from .charset import is_utf8, may_be_utf8, to_utf8
+from .cutting import cut
 from .features import describe
-from .limits import MAX_PAGE_BYTES, check_limits
-from .marks import resolve
+from .markup import MAX_PAGE_BYTES, Markup, read_markup
 from .model import WEIGHTS, Model, shipped_model
+from .outline import Outline, outline_page
 from .plain import find_spans
+from .render import render
 from .result import Extracted, Unparseable
 from .selection import select
-from .walk import read_layout
 
 # Raise it with every change to the code that changes a text or its spans.
-VERSION = 1
+VERSION = 2
+ASCIIMATH = re.compile(rb"<script [^>]{0,200}?(?:(?i:asciimath)|config=(?:TeX-MML-)?AM_)")
 
 
 def extract_page(html: bytes, charset: str | None, config: Extraction) -> Extracted:
     """`charset` is the HTTP header's. Raises `Unparseable` for a page that is too large or too deeply nested."""
+    if len(html) > MAX_PAGE_BYTES:
+        raise Unparseable("oversized")
     if config.extractor == "herder":
-        return main_content(parse_page(html, charset, config.alt_text), shipped_model())
-    text = baseline_text(config.extractor, checked_utf8(html, charset).decode(), config.alt_text)
+        return main_content(outline_page(decoded_markup(html, charset)), shipped_model(), config.alt_text)
+    html = to_utf8(html, charset)
+    read_markup(html)
+    text = baseline_text(config.extractor, html.decode(), config.alt_text)
     return Extracted(text, find_spans(text))
 
 
-def checked_utf8(html: bytes, charset: str | None) -> bytes:
-    if len(html) > MAX_PAGE_BYTES:
-        raise Unparseable("oversized")
-    html = to_utf8(html, charset)
-    check_limits(html)
-    return html
+def decoded_markup(html: bytes, charset: str | None) -> Markup:
+    # Most pages are UTF-8, and only what is left after slimming has to be checked for it.
+    if may_be_utf8(html) and is_utf8((markup := read_markup(html)).html):
+        return markup
+    return read_markup(to_utf8(html, charset))
 
 
-def parse_page(html: bytes, charset: str | None, alt_text: bool = False) -> Layout:
-    return read_layout(LexborHTMLParser(checked_utf8(html, charset), options=LexborDocumentOptions.WO_EVENTS), alt_text)
-
-
-def main_content(layout: Layout, model: Model) -> Extracted:
-    if not layout.blocks:
-        return Extracted("", [])
-    page = describe(layout)
-    return resolve("\n".join(block.text for block in select(layout.blocks, page, model.chances(page))))
+def main_content(outline: Outline, model: Model, alt_text: bool = False) -> Extracted:
+    markup = outline.markup
+    if len(outline.runs):
+        page = describe(outline)
+        kept = select(outline, page, model.chances(page))
+    else:
+        kept = ~outline.regions.menu
+    return render(cut(outline, kept), alt_text, has_asciimath=ASCIIMATH.search(markup.html, 0, 20_000) is not None)
 
 
 def fingerprint(config: Extraction) -> str:

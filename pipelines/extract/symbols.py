@@ -29,5 +29,12 @@ LATEX = {
     **{char: rf"\mathbb{{{letter}}}" for char, letter in zip("ℂℕℚℝℤ", "CNQRZ", strict=True)},
     # Function application, and invisible times, comma and plus.
     **dict.fromkeys("\u2061\u2062\u2063\u2064", ""),
-    **{"−": "-", "′": "'", "″": "''", "‖": r"\|", "°": r"^{\circ}", "ⅆ": "d", "ⅇ": "e", "ⅈ": "i"},
+    "−": "-",
+    "′": "'",
+    "″": "''",
+    "‖": r"\|",
+    "°": r"^{\circ}",
+    "ⅆ": "d",
+    "ⅇ": "e",
+    "ⅈ": "i",
 }

@@ -22,7 +22,7 @@ def read_span(value: str | None) -> int:
     return min(max(int(digits), 1), MAX_SPAN) if digits.isdecimal() else 1
 
 
-def holds_data(rows: list[list[Cell]], texts: list[str]) -> bool:
+def holds_data(rows: list[list[Cell]], blocks: list[str]) -> bool:
     """Tell data from layout, where cells are few, and hold whole parts of a page."""
     cells = [cell for row in rows for cell in row if cell.last > cell.first]
     full_rows = sum(sum(cell.last > cell.first for cell in row) > 1 for row in rows)
@@ -31,12 +31,12 @@ def holds_data(rows: list[list[Cell]], texts: list[str]) -> bool:
         return False
     if has_headers:
         return max(cell.last - cell.first for cell in cells) <= 30
-    sizes = [sum(map(len, texts[cell.first : cell.last])) for cell in cells]
+    sizes = [sum(map(len, blocks[cell.first : cell.last])) for cell in cells]
     most_blocks = max(cell.last - cell.first for cell in cells)
     return most_blocks <= 4 and sum(sizes) <= MAX_MEAN_CELL * len(cells) and max(sizes) <= 5 * MAX_MEAN_CELL
 
 
-def table_text(rows: list[list[Cell]], texts: list[str]) -> str:
+def table_text(rows: list[list[Cell]], blocks: list[str]) -> str:
     """A cell that spans is written once, and leaves empty cells, so that columns stay in line."""
     lines = []
     covered_until: dict[int, int] = {}
@@ -48,7 +48,8 @@ def table_text(rows: list[list[Cell]], texts: list[str]) -> str:
             columns = cell.columns if len(line) < MAX_COLUMNS else 1
             if cell.rows > 1 and len(line) < MAX_COLUMNS:
                 covered_until |= dict.fromkeys(range(len(line), len(line) + columns), number + cell.rows)
-            line += [" ".join(" ".join(texts[cell.first : cell.last]).split())] + [""] * (columns - 1)
+            text = " ".join(block.replace("\n", " ") for block in blocks[cell.first : cell.last])
+            line += [text] + [""] * (columns - 1)
         if any(line):
             lines.append("\t".join(line).rstrip("\t") if row[-1].columns > 1 else "\t".join(line))
     return "\n".join(lines)

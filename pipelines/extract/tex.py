@@ -14,6 +14,7 @@ INLINE = re.compile(rb"((?:[^$\\\n]|\\.|\n(?!\s*\n)){1,600}+)\$")
 NOTATION = re.compile(rb"\\[a-zA-Z{|,;]|[\w)}][_^][{\\(]|(?<![a-zA-Z]{2})[_^]\w|\^")
 OPERATOR = re.compile(rb"\w ?[=<>] ?[\w-]")
 WORDS = re.compile(rb"(?<![\\a-zA-Z{])[a-zA-Z]{2,}[,.]? [a-zA-Z]{2,}|(?<![\\a-zA-Z{])[a-zA-Z]{5}|[\x80-\xff]{6}")
+AMOUNT_AND_WORD = re.compile(rb"[\d.,]+[kKmM]? [a-zA-Z]{2}")
 DANGLING = b' \t\n([{-+*/,;:=<>"`'
 
 
@@ -58,7 +59,7 @@ def is_inline_formula(body: bytes, before: bytes, after: bytes) -> bool:
         return False
     if NOTATION.search(body):
         return not (body[:1].isdigit() and body[-1:].isspace() and WORDS.search(body))
-    if before.isalnum() or WORDS.search(body):
+    if before.isalnum() or WORDS.search(body) or AMOUNT_AND_WORD.match(body):
         return False
     if body[:1].isspace() or body[-1] in DANGLING:
         return bool(OPERATOR.search(body)) and not after.isalpha()

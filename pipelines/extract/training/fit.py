@@ -2,28 +2,29 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch.nn import functional
 
-from ..features import Array
 from ..model import row_table
 from ..network import ROUNDS, Backend, Graph, connect, forward
-from ..tokens import Tokens
+from ..tokens import Array, Tokens
 from .examples import Example
 
 EMBEDDING, STATE, OUTER, MESSAGE = 16, 64, 32, 16
-EPOCHS, PAGES_PER_STEP, RATE, DECAY = 12, 8, 4e-3, 0.1
+EPOCHS, PAGES_PER_STEP, RATE, DECAY = 20, 8, 4e-3, 0.4
 # A token has to be in use on this many domains, so that none stands for one site.
 MIN_DOMAINS = {"words": 25, "labels": 8}
-TOKEN_DROPOUT = 0.2
+TOKEN_DROPOUT = 0.4
 # On some pages all words or classes are hidden, as they are on a page in a language that was never seen.
-BLIND_PAGES = {"words": 0.25, "labels": 0.05}
-DROPOUT = 0.1
+BLIND_PAGES = {"words": 0.25, "labels": 0.1}
+DROPOUT = 0.15
 SNIPPET_WEIGHT = 0.08
-F1_WEIGHT = 1.0
-SOURCE_WEIGHTS = {"articles": 3.0, "plain": 0.5}
+F1_WEIGHT = 0.3
+SOURCE_WEIGHTS = {"articles": 5.0, "plain": 0.5}
 
 Weights = dict[str, torch.Tensor]
 TORCH = Backend(
@@ -90,36 +91,48 @@ def initial_weights(example: Example, buckets: dict[str, Array]) -> Weights:
 
 
 def embed(
-    table: torch.Tensor, pages: list[Tokens], rows: Array, blind: float, random: np.random.Generator
-) -> list[torch.Tensor]:
-    """Each page's bags. A dropped token is dropped all over its page, or the other blocks would give it away."""
-    kept, sizes = [], []
-    for tokens in pages:
+    table: torch.Tensor, pages: list[Tokens], counts: list[int], rows: Array, blind: float, random: np.random.Generator
+) -> torch.Tensor:
+    """All pages' bags. A dropped token is dropped all over its page, or the other blocks would give it away."""
+    kept, bags = [], []
+    for tokens, offset in zip(pages, np.cumsum([0, *counts]), strict=False):
         page_rows = rows[tokens.buckets]
         keep = (page_rows >= 0) & (random.random(1021)[page_rows % 1021] > TOKEN_DROPOUT) & (random.random() > blind)
         kept.append(page_rows[keep])
-        sizes.append(np.diff(np.append(0, keep.cumsum())[np.append(0, tokens.ends)]))
-    size = torch.from_numpy(np.concatenate(sizes))
-    taken = table.index_select(0, torch.from_numpy(np.concatenate(kept)).long())
-    bags = torch.zeros(len(size), EMBEDDING).index_add(0, torch.repeat_interleave(size), taken)
-    return list((bags / (size[:, None] + 1).sqrt()).split([len(tokens.ends) for tokens in pages]))
+        bags.append(tokens.bags[keep] + offset)
+    bag = np.concatenate(bags)
+    scale = (np.bincount(bag, minlength=sum(counts)) + 1).astype(np.float32) ** -0.5
+    matrix = csr_array((scale[bag], (bag, np.concatenate(kept))), shape=(sum(counts), len(table)))
+    return SparseProduct.apply(table, matrix)
+
+
+class SparseProduct(torch.autograd.Function):
+    """SciPy is several times as fast at this as torch on a CPU."""
+
+    @staticmethod
+    def forward(context: Any, dense: torch.Tensor, matrix: csr_array) -> torch.Tensor:
+        context.matrix = matrix
+        return torch.from_numpy(matrix @ dense.detach().numpy())
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return torch.from_numpy(context.matrix.T @ gradient.numpy()), None
 
 
 def inputs(
     weights: Weights, batch: list[Example], rows: dict[str, Array], random: np.random.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
     pages = [example.page for example in batch]
+    sizes = [(len(page.blocks), len(page.blocks), len(page.containers)) for page in pages]
     words, labels = (
-        embed(weights[name], [getattr(page, name) for page in pages], rows[name], BLIND_PAGES[name], random)
-        for name in ("words", "labels")
+        embed(weights[name], [getattr(page, name) for page in pages], counts, rows[name], BLIND_PAGES[name], random)
+        for name, counts in (("words", [size[0] for size in sizes]), ("labels", [sum(size) for size in sizes]))
     )
-    parts = [
-        bags.split([len(page.blocks)] * 2 + [len(page.containers)]) for page, bags in zip(pages, labels, strict=True)
-    ]
-    own, inner, outer = (torch.cat(part) for part in zip(*parts, strict=True))
+    parts = labels.split([part for size in sizes for part in size])
+    own, inner, outer = (torch.cat(parts[start::3]) for start in range(3))
     blocks = torch.from_numpy(np.concatenate([page.blocks for page in pages]))
     containers = torch.from_numpy(np.concatenate([page.containers for page in pages]))
-    return TORCH.join([blocks, torch.cat(words), own, inner]), TORCH.join([containers, outer])
+    return TORCH.join([blocks, words, own, inner]), TORCH.join([containers, outer])
 
 
 def join_graphs(graphs: list[Graph]) -> Graph:

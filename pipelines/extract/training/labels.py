@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..features import Array
+from ..tokens import Array
 
 WORD = re.compile(r"\w+")
 SHINGLE = 4

@@ -1,12 +1,14 @@
 """Small, plainly marked-up pages, made from the text of labelled ones. The labelled sets have next to none."""
 
-from html import escape
+import re
+from html import escape, unescape
 from random import Random
+from typing import Any
 
-from ..blocks import Layout
-from ..marks import unmark
-from .examples import Row
+from ..features import TITLE
 
+Row = dict[str, Any]
+LINK = re.compile(rb">(\w[^<>]{2,30})</a>")
 WRAPPERS = [
     ("", ""),
     ("", ""),
@@ -21,16 +23,17 @@ NOTICES = ["© {year} {name}", "Copyright {year} {name}. All rights reserved.", 
 LISTINGS = ["for item in items:\n    print(item)", "$ make install", "if (n < 2) {\n  return n;\n}", "x = f(y)"]
 
 
-def plain_page(row: Row, layout: Layout, random: Random) -> Row | None:
+def plain_page(row: Row, random: Random) -> Row | None:
     lines = [line for line in row.get("text", "").splitlines() if line.strip()]
-    links = [escape(unmark(block.text)) for block in layout.blocks if block.linked >= len(block.text) - 2 > 0]
+    links = [link.decode(errors="replace") for link in LINK.findall(row["html"])]
     if not any(len(line) > 60 for line in lines) or len(links) < 3:
         return None
     start = random.choice([index for index, line in enumerate(lines) if len(line) > 60])
     parts = [content(line, random) for line in lines[start : start + random.choice([1, 1, 2, 3, 4, 6, 10, 20])]]
-    for _ in range(random.choice([0, 0, 0, 1, 2])):
-        parts.insert(random.randint(1, len(parts)), listing_or_table(lines, random))
-    title = " ".join(layout.title.split()[: random.randint(1, 8)])
+    for _ in range(random.choice([0, 0, 1, 1, 2])):
+        parts.insert(random.randint(1, len(parts)), insert(lines, random))
+    stated = TITLE.search(row["html"])
+    title = " ".join(unescape(stated[1].decode(errors="replace")).split()[: random.randint(1, 8)]) if stated else ""
     if title and random.random() < 0.6:
         parts.insert(0, (f"<h1>{escape(title)}</h1>", title))
 
@@ -58,11 +61,15 @@ def content(line: str, random: Random) -> tuple[str, str]:
     return f"<{tag}>{escape(line)}</{tag}>", line
 
 
-def listing_or_table(lines: list[str], random: Random) -> tuple[str, str]:
-    if random.random() < 0.6:
+def insert(lines: list[str], random: Random) -> tuple[str, str]:
+    """A listing, a short list or a table."""
+    words = " ".join(lines).split()
+    if random.random() < 0.35:
         code = random.choice(LISTINGS)
         return f"<pre>{escape(code)}</pre>", code
-    words = " ".join(lines).split()
+    if random.random() < 0.6:
+        items = [" ".join(random.choices(words, k=random.randint(1, 5))) for _ in range(random.randint(2, 5))]
+        return "<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>", "\n".join(items)
     rows = [[random.choice(words), str(random.randint(1, 999))] for _ in range(random.randint(2, 6))]
     cells = "".join(f"<tr><td>{escape(name)}<td>{value}" for name, value in rows)
     return f"<table>{cells}</table>", "\n".join(map(" ".join, rows))
