@@ -15,16 +15,17 @@ tokenizer:
 mix:
   weights: {general: 0.47, math: 0.15, code: 0.35, multilingual: 0.03}
   annealing: {general: 0.5, math: 0.25, code: 0.25}
+  max_epochs: 8
   validation: 0.08
 
 pretrain:
   model: {layers: 2, width: 64, ffn: 192, heads: 4, kv_heads: 2}
-  optimizer: {peak_rate: 6e-3}
+  optimizer: {peak_rate: 5e-3, warmup_steps: 100}
   initial:
-    tokens: 500K
+    tokens: 400K
     ramp:
-      - {after: 0, batch_tokens: 512, length: 64}
-      - {after: 50K, batch_tokens: 1024, length: 128}
+      - {after: 0, batch_tokens: 512, length: 32}
+      - {after: 280K, batch_tokens: 1024, length: 128}
   long_context: {tokens: 40K, lengths: [256, 512], rope_factor: 4}
   annealing: {tokens: 30K}
 
@@ -37,9 +38,9 @@ posttrain:
   # Yours would be `rules.py:name`. For labelled pairs instead, set preferences.files.
   rule: herder.core.example.task:score
   control: true
-  preferences: {per_round: 800, max_new_tokens: 18}
-  reward: {learning_rate: 3e-3, steps: 150, batch_size: 16}
-  sampling: {k: 10, prompts_per_round: 300, max_new_tokens: 18, keep_rounds: 2}
-  sft: {learning_rate: 6e-3, steps: 150, batch_size: 16}
-  dpo: {learning_rate: 5e-4, batch_size: 16}
-  evaluation: {prompts: 200, max_new_tokens: 18}
+  preferences: {per_round: 1200, temperature: 0.8, max_new_tokens: 26}
+  reward: {learning_rate: 1e-3, steps: 130, batch_size: 16}
+  sampling: {k: 10, prompts_per_round: 400, max_new_tokens: 26, keep_rounds: 2}
+  sft: {learning_rate: 4e-3, steps: 150, batch_size: 16}
+  dpo: {learning_rate: 3e-4, batch_size: 16}
+  evaluation: {prompts: 200, max_new_tokens: 26}

@@ -20,7 +20,7 @@ ANSWERS = ("completion", "output", "response", "answer")
 KNOWN = {*RANKS, *CONVERSATIONS, *QUESTIONS, *ANSWERS, "input", "context", "system", "history", "tools", "strength"}
 
 
-class BadRow(Exception):
+class BadLayout(Exception):
     """Says what is wrong. The reader adds the place."""
 
 
@@ -30,9 +30,9 @@ def read_dialog(row: Row) -> Row:
     if (answer := first_of(row, ANSWERS)) is not None and not ends_in_reply(messages):
         messages += read_messages(answer, "assistant")
     if not any(message["role"] == "assistant" for message in messages):
-        raise BadRow(f'the assistant says nothing, and "completion" or "output" is missing. {columns(row)}')
+        raise BadLayout(f'the assistant says nothing, and "completion" or "output" is missing. {columns(row)}')
     if next(message["role"] for message in messages if message["role"] != "system") == "assistant":
-        raise BadRow("the assistant speaks before the user does.")
+        raise BadLayout("the assistant speaks before the user does.")
     return {"messages": messages, **read_tools(row)}
 
 
@@ -52,7 +52,7 @@ def read_preference(row: Row) -> Row:
     row = tidy(row)
     for name in RANKS[1:]:
         if name not in row:
-            raise BadRow(f'"{name}" is missing. {columns(row)}')
+            raise BadLayout(f'"{name}" is missing. {columns(row)}')
     sides = {name: read_messages(row[name], "assistant") for name in RANKS if name != "edited" or row.get(name)}
     # Each side may repeat the prompt before its own answer.
     chosen, shared = sides["chosen"], 0
@@ -64,7 +64,7 @@ def read_preference(row: Row) -> Row:
     ranking = {name: side[shared:] if side[:shared] == chosen[:shared] else side for name, side in sides.items()}
     for name, side in ranking.items():
         if side[0]["role"] != "assistant" or not ends_in_reply(side):
-            raise BadRow(f'"{name}" should be the assistant\'s answer to the prompt that both sides share.')
+            raise BadLayout(f'"{name}" should be the assistant\'s answer to the prompt that both sides share.')
     prompt = chosen[:shared] or read_context(row)
     if shared and prompt[0]["role"] != "system" and row.get("system"):
         prompt = read_messages(row["system"], "system") + prompt
@@ -96,7 +96,7 @@ def ends_in_reply(messages: list[Message]) -> bool:
 
 def check_prompt(messages: list[Message]) -> list[Message]:
     if not any(message["role"] == "user" for message in messages):
-        raise BadRow("the prompt has no message from the user.")
+        raise BadLayout("the prompt has no message from the user.")
     return messages
 
 
@@ -108,11 +108,11 @@ def read_context(row: Row) -> list[Message]:
             question = f"{question}\n\n{more}"
         history = from_json(row.get("history") or [], "history")
         if not (isinstance(history, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in history)):
-            raise BadRow('"history" should be a list of [question, answer] pairs.')
+            raise BadLayout('"history" should be a list of [question, answer] pairs.')
         messages = [m for ask, say in history for m in read_messages(ask, "user") + read_messages(say, "assistant")]
         messages += read_messages(question, "user")
     else:
-        raise BadRow(f'"messages", "conversations", "prompt" or "instruction" is missing. {columns(row)}')
+        raise BadLayout(f'"messages", "conversations", "prompt" or "instruction" is missing. {columns(row)}')
     if row.get("system") and messages[0]["role"] != "system":
         messages = read_messages(row["system"], "system") + messages
     return messages
@@ -132,7 +132,7 @@ def read_messages(value: Any, role: str | None) -> list[Message]:
         value = {"role": role, "content": str(value)}
     value = [value] if isinstance(value, dict) else value
     if not (isinstance(value, list) and value and all(isinstance(item, dict) for item in value)):
-        raise BadRow(f"expected text or a list of messages, but found {str(value)[:60]!r}.")
+        raise BadLayout(f"expected text or a list of messages, but found {str(value)[:60]!r}.")
     return [read_message({str(key).lower(): part for key, part in item.items()}) for item in value]
 
 
@@ -144,17 +144,17 @@ def read_message(item: Row) -> Message:
         given, content, calls = "assistant", "", from_json(content, "function_call")
     calls = list(calls) if isinstance(calls, list) else [calls]
     if (role := ROLES.get(given, given)) not in ("system", "user", "assistant", "tool"):
-        raise BadRow(f'"{given}" is not a role. The roles are system, user, assistant and tool.')
+        raise BadLayout(f'"{given}" is not a role. The roles are system, user, assistant and tool.')
     reasoning = item.get("reasoning_content") or ""
     if isinstance(content, list):
         parts: dict[str, list[str]] = {"text": [], "reasoning": [], "tool_call": []}
         for part in content:
             if not (isinstance(part, dict) and part.get("type") in parts):
-                raise BadRow(f"only text and tool calls can be trained on, but a message holds {str(part)[:60]!r}.")
+                raise BadLayout(f"only text and tool calls can be trained on, but a message holds {str(part)[:60]!r}.")
             parts[part["type"]].append(str(part.get("text") or part.get("value") or ""))
         content, reasoning, calls = "".join(parts["text"]), "".join(parts["reasoning"]), calls + parts["tool_call"]
     if not isinstance(content, str | int | float) and not (content is None and calls):
-        raise BadRow(f'a message from the {role} has no text under "content".')
+        raise BadLayout(f'a message from the {role} has no text under "content".')
     message: Message = {"role": role, "content": "" if content is None else str(content)}
     extras = {"reasoning_content": reasoning, "tool_calls": [read_call(call) for call in calls]}
     return message | {key: value for key, value in extras.items() if value}
@@ -164,7 +164,7 @@ def read_call(call: Any) -> Row:
     call = from_json(call, "tool call")
     call = call.get("function", call) if isinstance(call, dict) else call
     if not (isinstance(call, dict) and "name" in call):
-        raise BadRow('a tool call has no "name".')
+        raise BadLayout('a tool call has no "name".')
     arguments = from_json(call.get("arguments") or call.get("parameters") or {}, "arguments")
     return {"type": "function", "function": {"name": call["name"], "arguments": arguments}}
 
@@ -172,14 +172,14 @@ def read_call(call: Any) -> Row:
 def read_tools(row: Row) -> Row:
     tools = from_json(row.get("tools") or [], "tools")
     if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
-        raise BadRow('"tools" should be a list of JSON schemas.')
+        raise BadLayout('"tools" should be a list of JSON schemas.')
     return {"tools": [t if "function" in t else {"type": "function", "function": t} for t in tools]} if tools else {}
 
 
 def read_strength(row: Row) -> Row:
     strength = re.sub(r"[\s-]+", "_", str(row.get("strength", "")).strip().lower())
     if strength and strength not in STRENGTHS:
-        raise BadRow(f'"strength" is {row["strength"]!r}, but should be one of {", ".join(STRENGTHS)}.')
+        raise BadLayout(f'"strength" is {row["strength"]!r}, but should be one of {", ".join(STRENGTHS)}.')
     return {"strength": strength} if strength else {}
 
 
@@ -187,4 +187,4 @@ def from_json(value: Any, name: str) -> Any:
     try:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError) as error:
-        raise BadRow(f"the {name} should be JSON: {error}.") from None
+        raise BadLayout(f"the {name} should be JSON: {error}.") from None

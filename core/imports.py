@@ -8,11 +8,11 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from .artifacts import Artifact, Draft, Outcome, Step, digest
-from .dialogs import RANKS, BadRow, Row, prompt_identity, read_dialog, read_preference, read_prompt
+from .dialogs import RANKS, BadLayout, Row, prompt_identity, read_dialog, read_preference, read_prompt
 from .documents import tally
 from .errors import UserError
 from .inputs import Inputs, find_inputs
-from .jsonl import read_rows, write_rows
+from .jsonl import read_jsonl, write_jsonl
 from .records import read_records
 from .workspace import Workspace
 
@@ -25,7 +25,7 @@ def read_all(inputs: Inputs, read: Callable[[Row], Row], limit: int | None = Non
     for place, record in islice(chain.from_iterable(map(read_records, files)), limit):
         try:
             rows.append(read(record))
-        except BadRow as error:
+        except BadLayout as error:
             raise UserError(f"{place}: {error}") from None
     if not rows:
         raise UserError(f"There are no rows in {', '.join(file.name for file in files)}.")
@@ -33,7 +33,7 @@ def read_all(inputs: Inputs, read: Callable[[Row], Row], limit: int | None = Non
 
 
 def held_out(prompts: Artifact | None, *sides: str) -> set[str]:
-    rows = read_rows(*(prompts.path / f"{side}.jsonl" for side in sides)) if prompts else []
+    rows = read_jsonl(*(prompts.path / f"{side}.jsonl" for side in sides)) if prompts else []
     return set(map(prompt_identity, rows))
 
 
@@ -55,7 +55,7 @@ def import_prompts(
         for row in distinct:
             sides[side_of.get(prompt_identity(row), "train")].append(row)
         for side, chosen in sides.items():
-            write_rows(draft.path / f"{side}.jsonl", chosen)
+            write_jsonl(draft.path / f"{side}.jsonl", chosen)
         counts = tally(len(distinct), {"duplicate": len(rows) - len(distinct)})
         return {"counts": counts, "metrics": {side: len(chosen) for side, chosen in sides.items()}}
 
@@ -87,8 +87,8 @@ def import_rows(
         counts = tally(reasons.count(None), Counter(filter(None, reasons)))
         if not counts["kept"]:
             raise UserError(f"All {len(rows)} {name} are held out for evaluation or identical: {counts['dropped']}.")
-        write_rows(draft.path / f"{name}.jsonl", (row for row, why in zip(rows, reasons, strict=True) if not why))
-        write_rows(draft.path / "validation.jsonl", checking)
+        write_jsonl(draft.path / f"{name}.jsonl", (row for row, why in zip(rows, reasons, strict=True) if not why))
+        write_jsonl(draft.path / "validation.jsonl", checking)
         return {"counts": counts}
 
     keys = {"files": inputs.key, "validation": checks.key, "prompts": prompts and prompts.key}
@@ -108,11 +108,11 @@ def deal(items: Sequence[Item], count: int, number: int, seed: str) -> list[Item
 
 def deal_preferences(workspace: Workspace, files: Artifact, per_round: int | None, number: int, seed: int) -> Artifact:
     def work(draft: Draft) -> Outcome:
-        rows = read_rows(files.path / "preferences.jsonl")
+        rows = read_jsonl(files.path / "preferences.jsonl")
         # Not the number of rounds: adding a round must leave the earlier ones as they were.
         batch = deal(rows, per_round or max(1, len(rows) // BATCHES), number, f"preferences {seed}")
-        write_rows(draft.path / "preferences.jsonl", batch)
-        write_rows(draft.path / "validation.jsonl", read_rows(files.path / "validation.jsonl"))
+        write_jsonl(draft.path / "preferences.jsonl", batch)
+        write_jsonl(draft.path / "validation.jsonl", read_jsonl(files.path / "validation.jsonl"))
         return {"counts": tally(len(batch), {}), "metrics": {"labelled_by": "files"}}
 
     config = {"per_round": per_round, "round": number, "seed": seed}

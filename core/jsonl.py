@@ -8,11 +8,11 @@ from typing import Any
 from .artifacts import atomically
 
 
-def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+def write_jsonl(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     # A lone surrogate, which JSON inputs can hold, is no text to any tokenizer.
     with atomically(path) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
         file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
-def read_rows(*paths: Path | str) -> list[dict[str, Any]]:
+def read_jsonl(*paths: Path | str) -> list[dict[str, Any]]:
     return [json.loads(line) for path in paths for line in Path(path).read_bytes().splitlines()]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..artifacts import Draft, Outcome, Source, Step, digest
 from ..errors import UserError
-from ..jsonl import write_rows
+from ..jsonl import write_jsonl
 from ..workspace import Workspace
 
 PREFIX = "example://"
@@ -23,7 +23,7 @@ def example_data(workspace: Workspace, pattern: str) -> Source:
         if name == "crawl":
             crawl.write_crawl(draft.path / FILES[name])
         else:
-            write_rows(draft.path / FILES[name], task.dialogs() if name == "dialogs" else task.prompts())
+            write_jsonl(draft.path / FILES[name], task.dialogs() if name == "dialogs" else task.prompts())
         return {}
 
     sources = sorted(path for path in Path(__file__).parent.iterdir() if path.suffix in (".py", ".json"))

@@ -10,7 +10,7 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-from .task import ENDINGS, KINDS, NUMBERS, OPENINGS, VERBS
+from .task import ENDINGS, KINDS, NUMBERS, OPENINGS, VERBS, some_of
 
 MODULES = """abc bisect calendar cmd code codeop colorsys contextlib copy csv fileinput fnmatch fractions ftplib
     genericpath getopt gettext glob graphlib gzip heapq hmac linecache netrc numbers operator pprint queue random
@@ -72,18 +72,20 @@ def almanac(chance: random.Random) -> Iterator[Page]:
 
     def sentence() -> str:
         kind = chance.choice(list(KINDS))
-        one, other = chance.sample(KINDS[kind], 2)
+        run = some_of(kind, chance.randint(3, 6), chance)
+        one, other = run[:2]
         number, verb = chance.choice(list(NUMBERS)), chance.choice(VERBS)
         question = f"{chance.choice(OPENINGS)}{verb} the page about {one}{chance.choice(ENDINGS)}."
         return chance.choice([
-            f"Among the {kind} we count {one} and {other}.",
-            f"Sure enough, {one} and {other} are both {kind}.",
-            f"The book has {number} pages on {kind} such as {one}.",
+            f"The {kind} include {', '.join(run[:-1])} and {run[-1]}.",
+            f"Well known {kind} are {', '.join(run[:-1])} and {run[-1]}.",
+            f"Both {one} and {other} are {kind}.",
+            f"Chapter {number} is on {kind} such as {one}.",
             f"Like other {kind}, {one} is often compared with {other}.",
             question[0].upper() + question[1:],
         ])  # fmt: skip
 
-    for number in range(1, 61):
+    for number in range(1, 121):
         body = paragraphs([" ".join(sentence() for _ in range(6)) for _ in range(8)])
         yield Page(f"https://almanac.example/day-{number}", f"Almanac, day {number}", body)
 

@@ -8,7 +8,7 @@ from ...core.dialogs import RANKS, Row
 from ...core.documents import tally
 from ...core.imports import deal
 from ...core.inputs import Function
-from ...core.jsonl import read_rows, write_rows
+from ...core.jsonl import read_jsonl, write_jsonl
 from ...core.recipe.posttrain import Dpo, Evaluation, Preferences, Ranking, Sampling, Training
 from ...core.workspace import Workspace
 from ..hardware import Hardware, choose_hardware
@@ -27,7 +27,7 @@ def prepare(workspace: Workspace, stage: str, config: dict[str, Any], **inputs: 
 
 
 def rows_of(artifacts: Sequence[Artifact], name: str) -> list[Row]:
-    return read_rows(*(artifact.path / f"{name}.jsonl" for artifact in artifacts))
+    return read_jsonl(*(artifact.path / f"{name}.jsonl" for artifact in artifacts))
 
 
 def label_preferences(
@@ -54,8 +54,8 @@ def label_preferences(
             for side, model in enumerate((models[0], models[-1]), 1)
         )
         pairs, counts = label_pairs(first[: len(train)], second[: len(train)], rule)
-        write_rows(draft.path / "preferences.jsonl", pairs)
-        write_rows(draft.path / "validation.jsonl", label_pairs(first[len(train) :], second[len(train) :], rule)[0])
+        write_jsonl(draft.path / "preferences.jsonl", pairs)
+        write_jsonl(draft.path / "validation.jsonl", label_pairs(first[len(train) :], second[len(train) :], rule)[0])
         return {"counts": counts, "metrics": {"labelled_by": f"the rule {rule.name}"}}
 
     return workspace.build("preferences", step, work)
@@ -87,7 +87,7 @@ def score_preferences(workspace: Workspace, reward: Source, preferences: Artifac
         answers = [[row[rank] for rank in own] for row, own in zip(rows, ranks, strict=True)]
         for row, own, scores in zip(rows, ranks, reward_answers(reward, rows, answers, hardware), strict=True):
             row["rewards"] = dict(zip(own, scores, strict=True))
-        write_rows(draft.path / "scores.jsonl", rows)
+        write_jsonl(draft.path / "scores.jsonl", rows)
         scored = [row["rewards"] for row in rows if None not in row["rewards"].values()]
         wins = [(s["chosen"] > s["rejected"]) + (s["chosen"] == s["rejected"]) / 2 for s in scored]
         metrics = {"accuracy": sum(wins) / len(wins)} if wins else {}
@@ -120,8 +120,8 @@ def rejection_sample(
         if reward:
             reward_samples(reward, rows, hardware)
         dialogs, counts = pick_dialogs(rows)
-        write_rows(draft.path / "samples.jsonl", rows)
-        write_rows(draft.path / "dialogs.jsonl", dialogs)
+        write_jsonl(draft.path / "samples.jsonl", rows)
+        write_jsonl(draft.path / "dialogs.jsonl", dialogs)
         return {"counts": counts, "metrics": describe(rows)}
 
     return workspace.build("rejection sampling", step, work)
@@ -190,14 +190,14 @@ def evaluate(
         from .choosing import describe
         from .scoring import reward_samples, rule_scores
 
-        asked = answer(model, read_rows(prompts.path), 1, config, [seed, 0, 0], hardware, draft.scratch)
+        asked = answer(model, read_jsonl(prompts.path), 1, config, [seed, 0, 0], hardware, draft.scratch)
         rows = [row for row in asked if row["samples"]]
         if isinstance(judge, Function):
             for row in rows:
                 [row["samples"][0]["score"]] = rule_scores(judge, row)
         elif judge:
             reward_samples(judge, rows, hardware)
-        write_rows(draft.path / "answers.jsonl", rows)
+        write_jsonl(draft.path / "answers.jsonl", rows)
         return {"counts": tally(len(rows), {"too_long": len(asked) - len(rows)}), "metrics": describe(rows)}
 
     return workspace.build(title, step, work)

@@ -86,7 +86,7 @@ class PrefixTraining:
             seed=seed,
             use_cpu=hardware.device == "cpu",
             bf16=hardware.precision == "bf16",
-            gradient_checkpointing=False,
+            activation_checkpointing=False,
             remove_unused_columns=False,
             dataloader_pin_memory=False,
             save_strategy="no",

@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoTokenizer, LlamaForCausalLM
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source
 from ...core.errors import UserError
-from ...core.jsonl import write_rows
+from ...core.jsonl import write_jsonl
 from ...core.mix import Interleaved, Shards, Stream
 from ...core.progress import counting
 from ...core.recipe.pretrain import Pretrain
@@ -127,8 +127,8 @@ class Stage:
     def finish(self, draft: Draft, state: State, cursors: dict[str, int], tokenizer: Any) -> Outcome:
         state.take_average()
         place, log = state.place, state.place.log
-        write_rows(draft.path / "log.jsonl", log)
-        last = log[-max(1, len(log) // 20) :]
+        write_jsonl(draft.path / "log.jsonl", log)
+        last = log[-max(20, len(log) // 20) :]
         metrics = {
             "stage": self.name,
             "parameters": state.model.num_parameters(),

@@ -5,7 +5,7 @@ from typing import IO
 
 from ...core.artifacts import digest
 from ...core.files import File
-from ...core.formats import Format
+from ...core.files.formats import Format
 from ...core.recipe.reading import Reading
 from ..extract import MAX_PAGE_BYTES
 from .boundaries import ByteRange, open_part

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import IO, NamedTuple
 
 from ...core.files import File
-from ...core.formats import Form, Format
-from ...core.json_rows import holds_lines
-from ...core.unpacking import CUT_OFF, Unpacked, codec_of
+from ...core.files.formats import Form, Format
+from ...core.files.unpacking import CUT_OFF, Unpacked, codec_of
+from ...core.records.json_rows import holds_lines
 
 # A WARC can hold a downloaded WARC. Gzip stores at most 64 KB unchanged, so a longer run of members is the outer one's.
 PROOF_BYTES = 1 << 17

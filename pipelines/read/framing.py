@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...core.unpacking import BOMB, CUT_OFF, Unpacked
+from ...core.files.unpacking import BOMB, CUT_OFF, Unpacked
 
 MAX_HEAD_BYTES = 1 << 16
 END_OF_HEAD = re.compile(rb"\n\r?\n")

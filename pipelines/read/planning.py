@@ -8,7 +8,7 @@ import xxhash
 
 from ...core.errors import UserError
 from ...core.files import File
-from ...core.formats import Format
+from ...core.files.formats import Format
 from ...core.recipe.reading import Reading
 from .boundaries import ByteRange, can_split
 from .items import Notice

@@ -5,7 +5,7 @@ import zlib
 
 import brotli
 
-from ...core.unpacking import codec_of
+from ...core.files.unpacking import codec_of
 from ..extract import MAX_PAGE_BYTES
 from .framing import END_OF_HEAD, MAX_HEAD_BYTES, parse_fields
 from .items import Page

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from ...core.artifacts import digest
 from ...core.files import File, open_file
-from ...core.formats import Format
+from ...core.files.formats import Format
 from ...core.recipe.reading import Reading
-from ...core.records import TABLES
+from ...core.records.reading import TABLES
 from .archives import read_archive
 from .boundaries import ByteRange
 from .items import Item, Notice

@@ -10,13 +10,13 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 from pydantic_core import to_json
 
-from ...core.arrow_rows import read_batches
 from ...core.errors import UserError
 from ...core.files import File
-from ...core.json_rows import read_lines
 from ...core.recipe.reading import Reading
-from ...core.records import COLUMNAR, text_rows
-from ...core.rows import BadRow, Row
+from ...core.records.arrow_rows import read_batches
+from ...core.records.json_rows import read_lines
+from ...core.records.reading import COLUMNAR, text_rows
+from ...core.records.rows import BadRow, Row
 from .boundaries import ByteRange, open_part
 from .columns import OWN_COLUMNS
 from .items import Document, Drop, Item, Notice, parse_date

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import IO
 
 from ...core.files import File
-from ...core.formats import Format, without_compression
+from ...core.files.formats import Format, without_compression
+from ...core.files.unpacking import Unpacked
 from ...core.recipe.reading import Reading
-from ...core.rows import NOT_UTF8
-from ...core.unpacking import Unpacked
+from ...core.records.rows import NOT_UTF8
 from ..extract import MAX_PAGE_BYTES
 from .items import Document, Drop, Item, Notice, Page
 

@@ -11,9 +11,8 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from herder.core import file_access, listings, remote
 from herder.core.errors import UserError
-from herder.core.files import find_files, open_file
+from herder.core.files import access, find_files, listings, open_file, remote
 from herder.core.records import read_records
 
 DATA = random.Random(0).randbytes(700_000)
@@ -123,7 +122,7 @@ def test_fingerprints_follow_content_when_small_and_time_when_large(tmp_path, mo
     os.utime(tmp_path / "b/x.csv", (1, 1))
     first, copy, other, renamed = (file.fingerprint for file in find_files([str(tmp_path)]))
     assert first == copy and len({first, other, renamed}) == 3
-    monkeypatch.setattr(file_access, "HASHED_BYTES", 2)
+    monkeypatch.setattr(access, "HASHED_BYTES", 2)
     assert len({file.fingerprint for file in find_files([str(tmp_path)])}) == 4
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from .artifacts import digest
+from ..artifacts import digest
+from ..errors import UserError
+from .access import File, local_file, remote_file
 from .dataset_folders import data_paths, pin_hub_dataset
-from .errors import UserError
-from .file_access import File, local_file, remote_file
 from .remote import is_http, path_of, retry, stat_of, stat_url
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from urllib.parse import parse_qsl
 
-from .errors import UserError
+from ..errors import UserError
 
 HUB_DATASET = re.compile(r"hf://datasets/([^/@?*]+/[^/@?*]+)(?:@([^/?]+))?(/.*?)?(?:\?((?:config|split)=.*))?")
 

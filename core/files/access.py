@@ -7,8 +7,8 @@ from typing import IO
 
 import xxhash
 
-from .artifacts import digest
-from .errors import UserError
+from ..artifacts import digest
+from ..errors import UserError
 from .formats import Form, ending_of, form_of
 from .remote import ResumingStream, Stat
 

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .errors import UserError
-from .file_access import File, open_file
-from .file_search import search
+from ..errors import UserError
+from .access import File
 from .formats import ending_of
 from .listings import listed_files
 from .remote import path_of, redact
-
-__all__ = ["File", "find_files", "open_file"]
+from .search import search
 
 
 def find_files(patterns: Sequence[str]) -> list[File]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from pydantic_core import from_json
 
+from ..files.unpacking import Unpacked
 from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, NOT_UTF8, REST_UNREAD, TOO_BLANK, TOO_LONG, BadRow, Row
-from .unpacking import Unpacked
 
 SNIFF_BYTES = 1 << 16
 # An array of objects, an object whose first line leaves it open, or lines that end in a carriage return alone.

@@ -4,9 +4,9 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from .artifacts import digest
-from .errors import UserError
-from .file_access import File, local_file, open_file, remote_file
+from ..artifacts import digest
+from ..errors import UserError
+from .access import File, local_file, open_file, remote_file
 from .remote import Stat, path_of, retry, stat_url
 from .unpacking import Unpacked
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import IO, Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from .errors import UserError
+from ..errors import UserError
 
 ATTEMPTS = 8
 FIRST_DELAY = 0.25

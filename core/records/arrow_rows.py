@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING
 
-from .formats import Format
+from ..files.formats import Format
 from .rows import BadRow
 
 if TYPE_CHECKING:

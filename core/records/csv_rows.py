@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import chain, count, islice, pairwise
 from typing import Any, NamedTuple
 
+from ..files.unpacking import Unpacked
 from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, NOT_UTF8, REST_UNREAD, TOO_BLANK, TOO_LONG, BadRow, Row
-from .unpacking import Unpacked
 
 SNIFF_BYTES = 1 << 18
 SNIFF_ROWS = 30

@@ -1,16 +1,16 @@
-"""The one reader of tables: JSON, JSONL, CSV, TSV, Parquet and Arrow."""
+"""A table's rows, whatever its format."""
 
 from collections.abc import Iterator
 from typing import IO, Any
 
+from ..errors import UserError
+from ..files import File, open_file
+from ..files.formats import Format
+from ..files.unpacking import Unpacked
 from .arrow_rows import read_batches
 from .csv_rows import read_csv
-from .errors import UserError
-from .files import File, open_file
-from .formats import Format
 from .json_rows import holds_lines, read_lines, read_values
 from .rows import BadRow, Row
-from .unpacking import Unpacked
 
 COLUMNAR = (Format.PARQUET, Format.ARROW)
 TABLES = (Format.JSON, Format.JSONL, Format.CSV, Format.TSV, *COLUMNAR)

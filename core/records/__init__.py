@@ -1,0 +1,5 @@
+"""The one reader of tables: JSON, JSONL, CSV, TSV, Parquet and Arrow."""
+
+from .reading import read_records
+
+__all__ = ["read_records"]
