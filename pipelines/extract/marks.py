@@ -5,6 +5,8 @@ from .result import Extracted
 from .tex import tex_ranges
 
 EDGE = "\0"
+# Each costs a turn of a Python loop. No real page comes near.
+MAX_TEX_DELIMITERS = 100_000
 
 
 def mark(text: str, kind: Kind) -> str:
@@ -25,10 +27,12 @@ def resolve(marked: str) -> Extracted:
     pieces: list[bytes] = []
     spans: list[Span] = []
     offset = 0
+    flooded = len(marked) > MAX_TEX_DELIMITERS and marked.count("$") + marked.count("\\") > MAX_TEX_DELIMITERS
     for index, part in enumerate(marked.split(EDGE)):
         piece = part[index % 2 :].encode()
         if index % 2 == 0:
-            spans += [Span(offset + start, offset + end, Kind.FORMULA) for start, end in tex_ranges(piece)]
+            ranges = () if flooded else tex_ranges(piece)
+            spans += [Span(offset + start, offset + end, Kind.FORMULA) for start, end in ranges]
         elif piece:
             spans.append(Span(offset, offset + len(piece), Kind(ord(part[0]))))
         pieces.append(piece)

@@ -47,11 +47,19 @@ def read_markup(html: bytes) -> Markup:
     stack, orphans = np.zeros(MAX_DEPTH, np.int64), np.zeros((MAX_DEPTH + 1, 2), np.int64)
     if not nest(np.frombuffer(slimmed, np.uint8), tags, stack, orphans, extent, element, within):
         raise Unparseable("too_deep")
-    if count == MAX_TAGS or (count > 5 * MAX_TAG_NAMES and len(np.unique(tags[:, NAME])) > MAX_TAG_NAMES):
+    if is_oversized(slimmed, tags):
         raise Unparseable("oversized")
     names, _, flags, form, starts, text_starts = np.ascontiguousarray(tags.T)
     text_ends = np.concatenate([starts[1:], [len(slimmed)]])
     return Markup(slimmed, names, flags, starts, text_starts, text_ends, form != END_TAG, extent, element, within)
+
+
+def is_oversized(html: bytes, tags: Table) -> bool:
+    if len(html) < 3 * MAX_TAGS and len(tags) < 5 * MAX_TAG_NAMES:
+        return False
+    # MathML in a script or an attribute is parsed later, so its tags count too.
+    all_tags = html.count(b"<") + html.count(b"&lt;m")
+    return all_tags >= MAX_TAGS or len(html) > 2 * MAX_PAGE_BYTES or len(np.unique(tags[:, NAME])) > MAX_TAG_NAMES
 
 
 @inner
@@ -86,7 +94,7 @@ def add_orphan(html: Bytes, tags: Table, orphans: Table, count: int, tag: int) -
     return 1 if alike < 3 else 0
 
 
-@njit(cache=True, no_cfunc_wrapper=True)
+@njit(cache=True)
 def nest(html: Bytes, tags: Table, stack: Table, orphans: Table, extent: Table, element: Table, within: Table) -> bool:
     """Follow the parser's stack of open elements, in its usual cases. False if the page is too deeply nested."""
     depth, orphan_count, orphan_bytes, reopened = np.int64(1), np.int64(0), 0, 0

@@ -48,7 +48,7 @@ def row_table(buckets: Array) -> Array:
     return rows
 
 
-@njit(cache=True, no_cfunc_wrapper=True)
+@njit(cache=True)
 def add_rows(table: Array, rows: Array, bags: Array, sums: Array, known: Array) -> None:
     for token in range(len(rows)):
         row, bag = rows[token], bags[token]

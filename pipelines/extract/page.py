@@ -43,11 +43,7 @@ def decoded_markup(html: bytes, charset: str | None) -> Markup:
 
 def main_content(outline: Outline, model: Model, alt_text: bool = False) -> Extracted:
     markup = outline.markup
-    if len(outline.runs):
-        page = describe(outline)
-        kept = select(outline, page, model.chances(page))
-    else:
-        kept = ~outline.regions.menu
+    kept = select(outline, describe(outline), model) if len(outline.runs) else ~outline.regions.menu
     return render(cut(outline, kept), alt_text, has_asciimath=ASCIIMATH.search(markup.html, 0, 20_000) is not None)
 
 

@@ -19,8 +19,9 @@ TAB_ROWS = re.compile(rb"(?:^\t?+[^\t\n]++\t[^\n]*+(?:\n|\Z)){2,}+", re.M)
 LIST_ITEM = re.compile(rb"\s*(?:\W{1,3}|\(?\w{1,2}[.)])\t")
 COMMAND = re.compile(rb"\s*[a-z][\w./-]*(?: [\w./:=@~\"'-]+){1,8}(?<![.,:])\s*$")
 INDENTS = (b"    ", b"\t")
-# Every search here runs at the speed of memory, and most prose has none of these.
-CODE_SIGNS = ("=", "{", "\t", "    ", ");", "()", "#!", "<?", "):\n")
+# Most prose has none of these.
+CODE_SIGNS = ("=", "{", "\t", "    ", ");\n", "()", "#!", "<?", "):\n")
+RAREST = {");\n": ";", "()": "(", "#!": "#", "<?": "<", "):\n": ")", "~~~": "~"}
 OTHER_SIGNS = ("$", "\\", "|", "`", "~~~")
 
 
@@ -56,7 +57,8 @@ def find_spans(text: str, name: str = "") -> list[Span]:
 
 
 def holds_any(text: str, signs: tuple[str, ...]) -> bool:
-    return any(sign in text for sign in signs)
+    # One character is found many times as fast as several, so each sign's rarest is looked for first.
+    return any(RAREST.get(sign, sign) in text and sign in text for sign in signs)
 
 
 def fenced_code(data: bytes) -> Ranges:

@@ -1,26 +1,59 @@
-"""From each block's chance of being main content to the tags whose text is kept."""
+"""Choose the blocks that are a page's main content, and with them the tags whose text is kept."""
 
 import numpy as np
 
 from .features import Page
+from .model import Model
 from .outline import Outline
-from .tokens import Array
+from .tags import name_hash
+from .tokens import Array, Tokens
 
-HIGHEST_THRESHOLD, LOWEST_THRESHOLD = 0.65, 0.05
-
-
-def threshold(chances: Array, size: Array) -> float:
-    """Strict where the main content is plain to see, and lenient where no choice promises a good F1."""
-    order = (-chances).argsort(kind="stable")
-    expected = (chances * size)[order].cumsum()
-    best_f1 = float((2 * expected / (size[order].cumsum() + expected[-1])).max())
-    return max(HIGHEST_THRESHOLD * best_f1**2, LOWEST_THRESHOLD)
+# Below this expected F1, the page's classes may be misleading the network.
+DOUBTFUL_F1 = 0.8
+CORE_SHARE = 0.8
+CORE_THRESHOLD, LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.55, 0.05, 0.95
+COMPANION_THRESHOLD = 0.1
+BULLETS, NUMBERS = name_hash("ul"), name_hash("ol")
 
 
-def select(outline: Outline, page: Page, chances: Array) -> Array:
+def select(outline: Outline, page: Page, model: Model) -> Array:
     """Whether each tag's text is kept."""
-    keep = chances > threshold(chances, page.size)
+    chances = model.chances(page)
+    f1 = expected_f1(chances, page.size)
+    if f1 < DOUBTFUL_F1:
+        no_labels = Tokens(page.labels.buckets[:0], page.labels.bags[:0])
+        chances = (chances + model.chances(page._replace(labels=no_labels))) / 2
+        f1 = expected_f1(chances, page.size)
+
+    # Thresholds are strict where the content is plain to see, and stricter away from where most of it lies.
+    thresholds = np.full(len(chances), f1**2)
+    thresholds[core(page, chances)] *= CORE_THRESHOLD
+    keep = chances > thresholds.clip(LOWEST_THRESHOLD, HIGHEST_THRESHOLD)
+
+    # A list is not cut short.
+    names = outline.markup.names[outline.first_tag]
+    mostly_kept = np.bincount(page.parent, (keep - 0.5) * page.size, len(names)) > 0
+    keep |= (mostly_kept & ((names == BULLETS) | (names == NUMBERS)))[page.parent] & (chances > COMPANION_THRESHOLD)
+
+    # A listing belongs with the text that introduces it.
+    if outline.regions.listing.any():
+        is_listing = np.bincount(outline.run, outline.ink * outline.regions.listing)[outline.runs] > 0
+        keep[1:] |= keep[:-1] & (is_listing & (chances > COMPANION_THRESHOLD))[1:]
     return keep_tags(outline, page, keep)
+
+
+def expected_f1(chances: Array, size: Array) -> float:
+    """That of the best choice of blocks, if the chances are right."""
+    order = (-chances).argsort(kind="stable")
+    hits = (chances * size)[order].cumsum()
+    return float((2 * hits / (size[order].cumsum() + hits[-1])).max())
+
+
+def core(page: Page, chances: Array) -> slice:
+    """The blocks of the innermost container that holds most of the likely content."""
+    before = np.concatenate([[0], (chances**2 * page.size).cumsum()])
+    container = np.flatnonzero(before[page.last] - before[page.first] >= CORE_SHARE * before[-1])[-1]
+    return slice(page.first[container], page.last[container])
 
 
 def keep_tags(outline: Outline, page: Page, keep: Array) -> Array:

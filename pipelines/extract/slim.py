@@ -3,13 +3,16 @@
 Scripts, styles, comments, indentation and unread attributes are two thirds of a typical page.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from .tags import BLOCK, FOREIGN, HASH_BASE, HASH_MASK, KEPT, KNOWN, LINK, RAW, SLOTS, VERBATIM, name_hash
 
-Bytes, Table = NDArray[np.uint8], NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Table = NDArray[np.int64]
 # The columns of a tag's row. The last two are its place in the slimmed page.
 NAME, FAMILY, FLAGS, FORM, FROM, TO = range(6)
 START_TAG, END_TAG, SELF_CLOSING = range(3)
@@ -19,7 +22,9 @@ TYPE, SCRIPT = name_hash("type"), name_hash("script")
 MAX_ATTRIBUTES, MAX_VALUE_BYTES = 12, 20_000
 # The first tag stands for the page, and the padding lets the loops look ahead.
 PROLOGUE, PADDING = b"<x-page>", b" " * 8
-inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# A function that only compiled code calls needs no wrappers, which take time to compile.
+NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inner = njit(**NO_WRAPPERS)
 
 
 def slim(html: bytes, max_tags: int) -> tuple[bytes, Table]:
@@ -122,7 +127,7 @@ def end_of_comment(html: Bytes, at: int, size: int) -> int:
     return at + 1
 
 
-@njit(cache=True, no_cfunc_wrapper=True)
+@njit(cache=True)
 def copy_page(html: Bytes, size: int, known: Table, out: Bytes, tags: Table) -> tuple[int, int]:
     at = written = count = verbatim = foreign = previous = np.int64(0)
     while (at < size) & (count < len(tags)):

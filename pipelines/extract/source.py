@@ -5,9 +5,9 @@ import re
 from .tags import names
 
 SUFFIXES = names(
-    "asm bash bat c cc cjs clj cmake cpp cs css cu cuh cxx dart el erl ex exs f90 go gradle groovy h hpp hs ini java jl "
-    "js jsx kt kts lean lisp lua m mjs ml nim php pl pm proto ps1 py pyi pyx r rb rs sass scala scm scss sh sol sql sv "
-    "svelte swift tcl tf toml ts tsx v vb vhd vue yaml yml zig zsh"
+    "asm bash bat c cc cjs clj cmake cpp cs css cu cuh cxx dart el erl ex exs f90 go gradle groovy h hpp hs ini java "
+    "jl js jsx kt kts lean lisp lua m mjs ml nim php pl pm proto ps1 py pyi pyx r rb rs sass scala scm scss sh sol "
+    "sql sv svelte swift tcl tf toml ts tsx v vb vhd vue yaml yml zig zsh"
 )
 FILE_NAMES = names("makefile dockerfile cmakelists.txt gemfile rakefile")
 SAMPLE_BYTES = 8000
@@ -15,7 +15,8 @@ STATEMENT = re.compile(
     rb"""[ \t]*+(?:
         [)\]}]++[;,]?[ \t]*$ | [{\[]$ | </?[a-zA-Z][^>\n]*+>$
       | \#[ ]?(?:include[ ]?[<"]|define[ ][A-Z_]|ifn?def[ ]|endif|pragma[ ]) | @[\w.]++(?:\(|$) | >>>[ ] | \$[ ][a-z.]
-      | (?:def|fn|func|function|async[ ]def)[ ][\w.]++[(<] | class[ ]\w++[(:] | (?:import|package)[ ][\w.]++(?:[ ]as[ ]\w+)?;?$
+      | (?:def|fn|func|function|async[ ]def)[ ][\w.]++[(<] | class[ ]\w++[(:]
+      | (?:import|package)[ ][\w.]++(?:[ ]as[ ]\w+)?;?$
       | from[ ][\w.]++[ ]import[ ] | (?:else|try|finally):$ | (?:pass|break|continue|end|fi|done|return(?:[ ]\S++)?);?$
       | (?:if|elif|while|with|except|return|raise|assert|yield)[ ](?=[^\n]{0,80}?(?:\w[(\[_]|[=<>]|\w\.\w|[ ][-+*/][ ]))
       | for[ ][\w, ()]{1,40}[ ]in[ ][^\n]{1,100}:$ | (?:if|elif|while|except)[ ](?:not[ ])?\w++:$

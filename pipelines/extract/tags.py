@@ -32,7 +32,8 @@ BLOCK_TAGS = names(
     "tfoot th thead tr ul"
 )
 UNREAD_TAGS = names(
-    "audio canvas datalist iframe map noembed noframes object rp rt script select style svg template textarea title video"
+    "audio canvas datalist iframe map noembed noframes object rp rt script select style svg template textarea title "
+    "video"
 )
 LISTING_TAGS = names("pre xmp listing plaintext")
 CODE_TAGS = names("code tt kbd samp")

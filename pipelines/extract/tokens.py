@@ -71,7 +71,7 @@ def tag_buckets(words: str) -> Array:
     return scan(words.encode(), np.array([0]), np.array([len(words)]), np.array([0]), len(words), True).tokens.buckets
 
 
-@njit(cache=True, no_cfunc_wrapper=True)
+@njit(cache=True)
 def scan_ranges(
     html: Array,
     starts: Array,
