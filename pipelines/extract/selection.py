@@ -26,8 +26,11 @@ def select(outline: Outline, page: Page, model: Model) -> Array:
         f1 = expected_f1(chances, page.size)
 
     # Thresholds are strict where the content is plain to see, and stricter away from where most of it lies.
-    thresholds = np.full(len(chances), f1**2)
-    thresholds[core(page, chances)] *= CORE_THRESHOLD
+    # Blocks marked up like likely ones in that core, as a forum's other posts are, count as part of it.
+    in_core = np.zeros(len(chances), np.bool_)
+    in_core[core(page, chances)] = True
+    likely_in_core = np.bincount(page.group, in_core * (chances - 0.5) * page.size) > 0
+    thresholds = f1**2 * np.where(in_core | likely_in_core[page.group], CORE_THRESHOLD, 1)
     keep = chances > thresholds.clip(LOWEST_THRESHOLD, HIGHEST_THRESHOLD)
 
     # A list is not cut short.

@@ -72,7 +72,7 @@ def end_of_raw_text(html: Bytes, at: int, size: int, name: int) -> int:
     """Where the element's end tag begins. In a script, one after `<script` in a comment does not count."""
     escapes, at = 0, find(html, at, size, LESS)
     while at < size:
-        closing = np.int64(html[at + 1] == SLASH)
+        closing = 1 if html[at + 1] == SLASH else 0
         found, end = read_name(html, at + 1 + closing)
         if (found == name) & (closing == 1) & (escapes < 2):
             break
@@ -129,7 +129,9 @@ def end_of_comment(html: Bytes, at: int, size: int) -> int:
 
 @njit(cache=True)
 def copy_page(html: Bytes, size: int, known: Table, out: Bytes, tags: Table) -> tuple[int, int]:
-    at = written = count = verbatim = foreign = previous = np.int64(0)
+    # A literal 0 would have each function that it reaches compiled twice.
+    zero: Any = np.int64(0)
+    at = written = count = verbatim = foreign = previous = zero
     while (at < size) & (count < len(tags)):
         text, at = at, find(html, at, size, LESS)
         closing = np.int64(html[at + 1] == SLASH)
@@ -140,7 +142,7 @@ def copy_page(html: Bytes, size: int, known: Table, out: Bytes, tags: Table) -> 
                 at = end_of_comment(html, at, size)
             elif at < size:
                 # As an entity, it cannot join what follows a comment to make a tag.
-                at, written = at + 1, copy(LESS_ENTITY, np.int64(0), np.int64(4), out, written)
+                at, written = at + 1, copy(LESS_ENTITY, zero, zero + len(LESS_ENTITY), out, written)
             continue
         name, name_end = read_name(html, at + 1 + closing)
         is_known = known[name % SLOTS, 0] == name

@@ -91,7 +91,7 @@ def scan_ranges(
             limit, word, previous = used + most, 0, SPACE
         row = facts[bag]
         while (at < end) & ((used < limit) | (not in_tags)):
-            point = np.int64(html[np.uint64(at)])
+            point: Any = np.int64(html[np.uint64(at)])
             at += 1
             if point >= 0xC0:
                 point &= 0x1F if point < 0xF0 else 0x07
@@ -108,7 +108,7 @@ def scan_ranges(
                     is_quote = (html[at] == ord("#")) & (html[at + 1] < ord("9")) & (stop < at + 6)
                     is_quote |= (html[stop - 2] == ord("u")) | (html[at] == ord("q"))
                     point, at = 32 if is_space else 39 if is_quote else 97, stop + 1
-            kind = np.int64(classes[np.uint64(point if point < LAST_POINT else LAST_POINT)])
+            kind: Any = np.int64(classes[np.uint64(point if point < LAST_POINT else LAST_POINT)])
             blank = (kind == SPACE) | (kind == NEWLINE)
             if not in_tags:
                 row[np.uint64(kind)] += (kind != SPACE) | (previous != SPACE)

@@ -1,5 +1,7 @@
 """Gathers the pieces of text that a walk over a page meets, into paragraphs, listings and tables."""
 
+import re
+
 from ...core.documents import Kind
 from .code import tidy
 from .formulas import mark_written_formulas
@@ -8,6 +10,7 @@ from .tables import Cell, holds_data, table_text
 
 # Whitespace to `str.split`, so that a block of nothing but line breaks is empty.
 BREAK = "\x1c"
+FENCED = re.compile(r"```[^`\n\x1c]*+[\n\x1c]((?:[^`]++|`(?!``))*+)```")
 CODE_START, FORMULA_START = EDGE + chr(Kind.CODE), EDGE + chr(Kind.FORMULA)
 
 
@@ -23,6 +26,17 @@ class Writer:
         """End the paragraph."""
         raw = "".join(self.pieces)
         self.pieces.clear()
+        if "```" not in raw or EDGE in raw:
+            self.add_paragraph(raw)
+            return
+        # Markdown that the page left for a script to render.
+        for index, part in enumerate(FENCED.split(raw.replace(BREAK + "\n", BREAK))):
+            if index % 2:
+                self.add_listing(tidy(part), in_table=False)
+            else:
+                self.add_paragraph(part)
+
+    def add_paragraph(self, raw: str) -> None:
         if not raw.isascii():
             raw = raw.replace("\u200b", "").replace("\ufeff", "")
         if "[/" in raw or self.has_asciimath:

@@ -23,6 +23,7 @@ MARKUPS = {
     "a div of code a line": f"<div class=CodeBlock>{CODE_DIVS}</div>",
     "a highlighter's table": "<div class=syntaxhighlighter><table><tr><td class=gutter><div>1</div><div>2</div></td>"
     f"<td class=code><div>{CODE_DIVS}</div></td></tr></table></div>",
+    "markdown left in the text": f"<div>```python\n{PRE}\n```</div>",
     "a styled div": f'<div style="font-family: monospace; white-space: pre">{PRE}</div>',
 }
 

@@ -129,6 +129,5 @@ def test_real_pages_of_maths_code_and_tables_have_such_spans(shared):
         assert text and "\0" not in text, file.name
         assert all(before.end <= after.start for before, after in pairwise(spans)), file.name
         assert all(text.encode()[span.start : span.end].decode() for span in spans), file.name
-        # That page's article is loaded by a script.
-        if (kind := kinds.get(file.name.split("_")[0])) and not file.name.startswith("code_17"):
+        if kind := kinds.get(file.name.split("_")[0]):
             assert kind in {span.kind for span in spans}, file.name
