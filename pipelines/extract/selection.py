@@ -1,5 +1,7 @@
 """Choose the blocks that are a page's main content, and with them the tags whose text is kept."""
 
+import re
+
 import numpy as np
 
 from .features import Page
@@ -13,7 +15,8 @@ DOUBTFUL_F1 = 0.8
 CORE_SHARE = 0.8
 CORE_THRESHOLD, LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.55, 0.05, 0.95
 COMPANION_THRESHOLD = 0.1
-BULLETS, NUMBERS = name_hash("ul"), name_hash("ol")
+TEX = re.compile(rb'(?:alt="[^"\\]*+|type="math/[^\\]*+)\\[a-zA-Z]{2}')
+BULLETS, NUMBERS, IMAGE, SCRIPT = map(name_hash, ("ul", "ol", "img", "script"))
 
 
 def select(outline: Outline, page: Page, model: Model) -> Array:
@@ -28,7 +31,8 @@ def select(outline: Outline, page: Page, model: Model) -> Array:
     # Thresholds are strict where the content is plain to see, and stricter away from where most of it lies.
     # Blocks marked up like likely ones in that core, as a forum's other posts are, count as part of it.
     in_core = np.zeros(len(chances), np.bool_)
-    in_core[core(page, chances)] = True
+    container = core(page, chances)
+    in_core[page.first[container] : page.last[container]] = True
     likely_in_core = np.bincount(page.group, in_core * (chances - 0.5) * page.size) > 0
     thresholds = f1**2 * np.where(in_core | likely_in_core[page.group], CORE_THRESHOLD, 1)
     keep = chances > thresholds.clip(LOWEST_THRESHOLD, HIGHEST_THRESHOLD)
@@ -42,7 +46,21 @@ def select(outline: Outline, page: Page, model: Model) -> Array:
     if outline.regions.listing.any():
         is_listing = np.bincount(outline.run, outline.ink * outline.regions.listing)[outline.runs] > 0
         keep[1:] |= keep[:-1] & (is_listing & (chances > COMPANION_THRESHOLD))[1:]
-    return keep_tags(outline, page, keep)
+    return keep_tags(outline, page, keep) | formula_tags(outline, outline.first_tag[container])
+
+
+def formula_tags(outline: Outline, element: int) -> Array:
+    """The runs of an element with TeX in an image or a script, which the network cannot see."""
+    markup = outline.markup
+    if b"\\" not in markup.html:
+        return np.zeros(len(outline.run), np.bool_)
+    tags = markup.starts.searchsorted(np.flatnonzero(np.frombuffer(markup.html, np.uint8) == ord("\\")), "right") - 1
+    tags = tags[(tags >= element) & (tags < markup.extent[element])]
+    tags = tags[(markup.names[tags] == IMAGE) | (markup.names[tags] == SCRIPT)]
+    shown = [
+        tag for tag in np.unique(tags).tolist() if TEX.search(markup.html, markup.starts[tag], markup.text_ends[tag])
+    ]
+    return np.isin(outline.run, outline.run[shown]) & ~outline.regions.menu
 
 
 def expected_f1(chances: Array, size: Array) -> float:
@@ -52,11 +70,10 @@ def expected_f1(chances: Array, size: Array) -> float:
     return float((2 * hits / (size[order].cumsum() + hits[-1])).max())
 
 
-def core(page: Page, chances: Array) -> slice:
-    """The blocks of the innermost container that holds most of the likely content."""
+def core(page: Page, chances: Array) -> int:
+    """The innermost container that holds most of the likely content."""
     before = np.concatenate([[0], (chances**2 * page.size).cumsum()])
-    container = np.flatnonzero(before[page.last] - before[page.first] >= CORE_SHARE * before[-1])[-1]
-    return slice(page.first[container], page.last[container])
+    return int(np.flatnonzero(before[page.last] - before[page.first] >= CORE_SHARE * before[-1])[-1])
 
 
 def keep_tags(outline: Outline, page: Page, keep: Array) -> Array:

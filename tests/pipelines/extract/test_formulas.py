@@ -1,4 +1,9 @@
+import gzip
+
 import pytest
+
+from herder.core.recipe.reading import Extraction
+from herder.pipelines.extract import extract_page
 
 MATHML = "<math><msup><mi>x</mi><mn>2</mn></msup></math>"
 ANNOTATED = (
@@ -106,3 +111,9 @@ def test_prices_and_ordinary_images_are_not_formulas(article):
     markup = '<p>It costs $5 and $6 in the shop. <img src="/textures/math-class.jpg" alt="A class"></p>'
     assert article(markup) == ("It costs $5 and $6 in the shop.", [])
     assert article(markup, alt_text=True) == ("It costs $5 and $6 in the shop. A class", [])
+
+
+def test_a_forum_post_of_little_but_formula_images_is_kept(shared):
+    page = gzip.decompress((shared / "data/pages/math-code/math_mathhelpforum_1.html.gz").read_bytes())
+    text = extract_page(page, None, Extraction()).text
+    assert 0 <= text.find(r"z=\frac{1}{2}\tan x") < text.find("what to do next") < text.find("Read this thread")
