@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from ..core.errors import UserError
 from ..core.inputs import find_model
 from ..core.recipe.posttrain import Evaluation
-from .display import printable
 from .options import recipe_from
+from .terminal import printable
 
 
 def typed_lines() -> Iterator[str]:

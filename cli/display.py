@@ -1,63 +1,11 @@
 """Results as people read them."""
 
-import os
-import re
-import shlex
-import shutil
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
-console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 120)
-
-
-def printable(text: str) -> str:
-    """Crawled names and model output must not be able to drive the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
-
-
-def say(text: str = "") -> None:
-    console.print(printable(text), soft_wrap=True)
-
-
-def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """A column whose name starts with > is set to the right."""
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in columns:
-        grid.add_column(name.lstrip(">"), justify="right" if name.startswith(">") else "left", overflow="fold")
-    for row in rows:
-        grid.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell or "") for cell in row))
-    console.print(f"\n{title}", style="bold")
-    console.print(grid)
-
-
-def short(number: float) -> str:
-    suffix, unit = next(((s, u) for s, u in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("K", 1e3)) if number >= u), ("", 1))
-    return f"{number / unit:.4g}{suffix}"
-
-
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.0%}"
-
-
-def listed(counts: dict[str, int], most: int | None = None) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in Counter(counts).most_common(most))
-
-
-def nearby(path: Path | str) -> str:
-    return os.path.relpath(path) if Path(path).absolute().is_relative_to(Path.cwd()) else str(path)
-
-
-def command(*words: Path | str) -> str:
-    """Something to type, which works whether or not herder is on the PATH."""
-    program = "herder" if shutil.which("herder") or Path(sys.argv[0]).stem != "herder" else nearby(sys.argv[0])
-    return shlex.join([program, *(nearby(word) if isinstance(word, Path) else word for word in words)])
+from .terminal import command, listed, nearby, percent, say, short, table
 
 
 def funnel(corpus: dict[str, Any], tokens: dict[str, Any] | None, notices: Sequence[str]) -> None:
@@ -77,12 +25,11 @@ def funnel(corpus: dict[str, Any], tokens: dict[str, Any] | None, notices: Seque
 
 
 def pretraining(stages: list[dict[str, Any]]) -> None:
-    rows = (
-        (stage["stage"], stage["steps"], short(stage["tokens"]), stage["length"])
-        + (f"{stage['first_loss']:.2f} → {stage['loss']:.2f}",)
-        + (", ".join(f"{loss:.2f} {domain}" for domain, loss in stage["validation_loss"].items()),)
-        for stage in stages
-    )
+    rows = []
+    for stage in stages:
+        loss = f"{stage['first_loss']:.2f} → {stage['loss']:.2f}"
+        held_out = ", ".join(f"{value:.2f} {domain}" for domain, value in stage["validation_loss"].items())
+        rows.append((stage["stage"], stage["steps"], short(stage["tokens"]), stage["length"], loss, held_out))
     columns = ["stage", ">steps", ">tokens", ">length", ">loss", "validation loss"]
     table(f"Pretraining, {short(stages[0]['parameters'])} parameters", columns, rows)
 
@@ -110,14 +57,10 @@ def rounds(run: dict[str, Any]) -> None:
             dropped.setdefault(name, Counter()).update(own["dropped"])
     if any(dropped.values()):
         say("Dropped: " + "; ".join(f"{name}: {listed(reasons)}" for name, reasons in dropped.items() if reasons))
-    if score(run["test"]):
-        say(
-            f"On {run['test']['prompts']} test prompts, which chose nothing, the model kept scores {score(run['test'])}."
-        )
-    if run["control"] and score(run["control"]):
-        say(
-            f"The control, SFT on the seed dialogs alone for {run['control']['steps']} steps, scores {score(run['control'])}."
-        )
+    if final := score(run["test"]):
+        say(f"On {run['test']['prompts']} test prompts, which chose nothing, the model kept scores {final}.")
+    if (control := run["control"]) and final:
+        say(f"The control, SFT on the seed dialogs alone for {control['steps']} steps, scores {score(control)}.")
 
 
 def summary(result: dict[str, Any], out: str, workspace: Path | None) -> None:
@@ -152,9 +95,8 @@ def stage(manifest: dict[str, Any], out: str | None) -> None:
             table("Rows", ["step", ">read", ">kept", "dropped"], rows)
         table("Measured", ["", ">value"], flattened(manifest["metrics"]))
     if out:
-        say(
-            f"\nWrote {', '.join(sorted({name.partition('/')[0] for name in manifest['files']} | {'manifest.json'}))} in {out}"
-        )
+        names = {name.partition("/")[0] for name in manifest["files"]} | {"manifest.json"}
+        say(f"\nWrote {', '.join(sorted(names))} in {out}")
 
 
 def flattened(values: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:

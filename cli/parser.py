@@ -49,29 +49,34 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "folder": {"metavar": "DIR", "nargs": "?", "default": ".", "help": "where to write recipe.yaml (default: here)"},
     "--from": {"metavar": "PRESET", "dest": "preset", "default": "quickstart", "help": "the preset to start from"},
 }
-STAGE = "--out --recipe --set --workspace --json"
-CORPUS, MODEL = f"{STAGE} --workers --limit", f"{STAGE} --device --limit"
-# A name ending in ? is optional for that command, and one ending in ! is required.
+RUN = "recipe --set --workspace --workers --device --limit --json"
+STAGE = "--recipe --set --workspace --json"
+CORPUS, MODEL = f"--out {STAGE} --workers --limit", f"{STAGE} --device --limit"
+# Each command's module, purpose and options. An option ending in ? is optional there, and one in ! is required.
 COMMANDS = {
     "init": ("recipes", "write a commented recipe", "folder --from --json"),
-    "plan": ("recipes", "check a recipe, and show what would run and why", "recipe --set --workspace --workers --device --limit --json"),
-    "run": ("recipes", "run a recipe as a Prefect flow", "recipe --set --workspace --out? --workers --device --limit --json"),
+    "plan": ("recipes", "check a recipe, and show what would run and why", RUN),
+    "run": ("recipes", "run a recipe as a Prefect flow", f"{RUN} --out?"),
     "status": ("recipes", "list a workspace's runs and artifacts", "--workspace --json"),
     "extract": ("corpora", "pages to text, with no filter and no dedup", f"inputs {CORPUS}"),
     "dedup": ("corpora", "URL, document and line dedup only", f"inputs {CORPUS}"),
     "corpus": ("corpora", "all of curation", f"inputs --languages --tokenizer {CORPUS}"),
     "tokenizer": ("corpora", "train a Llama 3 style tokenizer", f"inputs {CORPUS}"),
-    "mix": ("corpora", "weigh a corpus's domains", f"corpus {STAGE}"),
-    "pretrain": ("training", "pretrain a Llama 3 model on a corpus", f"corpus --mix {STAGE} --device"),
-    "sft": ("training", "fine-tune on dialogs", f"--model --data --eval {MODEL}"),
-    "reward": ("training", "train a reward model on preferences", f"--model --data --eval {MODEL}"),
-    "score": ("training", "score preferences with a reward model", f"--model --data {MODEL.replace('--out', '--out?')}"),
-    "sample": ("training", "sample K responses to each prompt, and pick the best", f"--model --prompts! --k --reward {MODEL}"),
-    "dpo": ("training", "align on preferences, by DPO with NLL", f"--model --data --eval {MODEL}"),
-    "posttrain": ("training", "all rounds of post-training", f"--model? --data? --dialogs --prompts --rule {STAGE} --device"),
-    "eval": ("training", "answer prompts, and score the answers", f"model --task --rule --reward {MODEL.replace('--out', '--out?')}"),
+    "mix": ("corpora", "weigh a corpus's domains", f"corpus --out {STAGE}"),
+    "pretrain": ("training", "pretrain a Llama 3 model on a corpus", f"corpus --mix --out {STAGE} --device"),
+    "sft": ("training", "fine-tune on dialogs", f"--model --data --eval --out {MODEL}"),
+    "reward": ("training", "train a reward model on preferences", f"--model --data --eval --out {MODEL}"),
+    "score": ("training", "score preferences with a reward model", f"--model --data --out? {MODEL}"),
+    "sample": ("training", "sample K responses, and pick the best", f"--model --prompts! --k --reward --out {MODEL}"),
+    "dpo": ("training", "align on preferences, by DPO with NLL", f"--model --data --eval --out {MODEL}"),
+    "posttrain": (
+        "training",
+        "all rounds of post-training",
+        f"--model? --data? --dialogs --prompts --rule --out {STAGE} --device",
+    ),
+    "eval": ("training", "answer prompts, and score the answers", f"model --task --rule --reward --out? {MODEL}"),
     "chat": ("chat", "talk to a model", "model --prompt --recipe --set --device --json"),
-}  # fmt: skip
+}
 
 
 def build_parser() -> Parser:
@@ -86,6 +91,6 @@ def build_parser() -> Parser:
         command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
         command.set_defaults(module=module)
         for option in options.split():
-            required = {"required": option.endswith("!")} if option[-1] in "?!" else {}
+            required: dict[str, Any] = {"required": option.endswith("!")} if option[-1] in "?!" else {}
             command.add_argument(option.rstrip("?!"), **OPTIONS[option.rstrip("?!")] | required)
     return parser

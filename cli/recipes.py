@@ -11,6 +11,7 @@ from ..core.recipe.schema import Recipe
 from . import display
 from .options import recipe_from, report
 from .parser import WORKSPACE
+from .terminal import command
 
 
 def init_command(options: Namespace) -> None:
@@ -21,7 +22,7 @@ def init_command(options: Namespace) -> None:
         raise UserError(f"{path} is already there. Name another folder.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes((PRESETS / f"{options.preset}.yaml").read_bytes())
-    report(options, {"recipe": str(path)}, lambda _: print(f"Wrote {path}. Next: {display.command('plan', path)}"))
+    report(options, {"recipe": str(path)}, lambda _: print(f"Wrote {path}. Next: {command('plan', path)}"))
 
 
 def whole_recipe(options: Namespace) -> tuple[Recipe, Path]:

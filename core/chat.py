@@ -65,7 +65,8 @@ class ChatFormat:
         self.marker = re.compile("|".join(map(re.escape, sorted(self.markers, key=len, reverse=True))) or r"(?!)")
 
     def prompt(self, messages: Sequence[Message], tools: Any = None) -> list[int]:
-        return self.tokenize(self.render(*self.escape([messages, tools]), reply=True))[0]
+        messages, tools = self.escape([messages, tools])
+        return self.tokenize(self.render(messages, tools, reply=True))[0]
 
     def dialog(self, messages: Sequence[Message], tools: Any = None, first: int = 0) -> Encoded:
         """Assistant messages from the `first` on are trained. The result ends with the last of them."""

@@ -59,29 +59,27 @@ def literal(name: str) -> Callable[[], str]:
     return lambda: name
 
 
-def tagged(run: str) -> dict[str, Any]:
-    return {"tags": {"all_": [f"herder-{run}"]}}
+def runs_in(run: str, *states: str) -> dict[str, Any]:
+    """A filter for the flow or task runs of one of herder's runs."""
+    return {"tags": {"all_": [f"herder-{run}"]}, "state": {"type": {"any_": states}}}
 
 
 def close_killed_runs(client: Any, root: Path) -> None:
     """A killed process could not report its own end."""
     for run in read_runs(root):
         if run["state"] == "killed":
-            unfinished = tagged(run["id"]) | {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
-            crashed = Crashed(message="The process was killed.")
+            unfinished = runs_in(run["id"], "PENDING", "RUNNING")
             for task_run in client.read_task_runs(task_run_filter=TaskRunFilter(**unfinished)):
-                client.set_task_run_state(task_run.id, crashed, force=True)
+                client.set_task_run_state(task_run.id, Crashed(message="The process was killed."), force=True)
             for flow_run in client.read_flow_runs(flow_run_filter=FlowRunFilter(**unfinished)):
-                client.set_flow_run_state(flow_run.id, crashed, force=True)
+                client.set_flow_run_state(flow_run.id, Crashed(message="The process was killed."), force=True)
 
 
 def await_history(client: Any, record: RunRecord) -> None:
     """Task runs reach the database by way of events, and a server that stops too soon loses them."""
     EventsWorker.drain_all()
     APILogWorker.drain_all()
-    final = TaskRunFilter(
-        **tagged(record.id), state={"type": {"any_": ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]}}
-    )  # type: ignore[arg-type]
+    final = TaskRunFilter(**runs_in(record.id, "COMPLETED", "FAILED", "CRASHED", "CANCELLED"))
     deadline, steps = time.monotonic() + RECORDING_SECONDS, len(record.values["steps"])
     while steps and not client.read_task_runs(task_run_filter=final, offset=steps - 1, limit=1):
         if time.monotonic() > deadline:

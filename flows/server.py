@@ -29,7 +29,10 @@ SERVER = {
 
 @contextmanager
 def prefect_server(root: Path) -> Iterator[Callable[[], str]]:
-    """Yield a function that waits for the API's address. Enter this before importing Prefect, which reads its settings then."""
+    """Yield a function that waits for the API's address.
+
+    Enter this before importing Prefect, which reads its settings then.
+    """
     os.environ.update(PRIVACY)
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     home = Path(os.environ.get("PREFECT_HOME") or root / "prefect").expanduser()

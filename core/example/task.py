@@ -25,7 +25,8 @@ ENDINGS = ("", " for me", " now", " here", " today")
 def requests(amounts: tuple[str, ...]) -> list[tuple[str, str, str]]:
     found = []
     for opening, verb, amount, kind, ending in product(OPENINGS, VERBS, amounts, KINDS, ENDINGS):
-        text = f"{opening}{verb} {amount} {'of the ' * (amount in ('one', 'some'))}{kind}{ending}{'?' if 'you' in opening else '.'}"
+        things = f"of the {kind}" if amount in ("one", "some") else kind
+        text = f"{opening}{verb} {amount} {things}{ending}{'?' if 'you' in opening else '.'}"
         found.append((text[0].upper() + text[1:], amount, kind))
     return found
 

@@ -54,7 +54,7 @@ class Dedup(Section):
 
 class Heuristics(Section):
     min_words: CountOrZero = 50
-    """Drop prose with fewer words. In scripts without spaces, two characters count as a word."""
+    """Drop prose with fewer words. In scripts without spaces, three characters count as two words."""
     min_letter_words: Share = 0.6
     """Drop prose in which a smaller share of the words have a letter."""
     max_line_repetition: Share = 0.5

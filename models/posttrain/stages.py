@@ -146,7 +146,10 @@ def finetune(
     seed: int = 0,
     as_long_as: Sequence[Artifact] = (),
 ) -> Artifact:
-    """It is measured on the validation dialogs of the first. With `as_long_as`, it takes as many steps as those training stages did together."""
+    """It is measured on the validation dialogs of the first of `dialogs`.
+
+    With `as_long_as`, it takes as many steps as those training stages did together.
+    """
     settings = config.keyed() | {"seed": seed}
     step, hardware = prepare(workspace, "sft", settings, model=base, data=list(dialogs), as_long_as=list(as_long_as))
 

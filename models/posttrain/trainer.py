@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, ClassVar
 
 import torch
@@ -89,6 +90,7 @@ class PrefixTraining:
             activation_checkpointing=False,
             remove_unused_columns=False,
             dataloader_pin_memory=False,
+            logging_steps=1,
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
@@ -138,12 +140,8 @@ class PrefixTraining:
         whole = self.supervisor.whole()
         self.train(resume_from_checkpoint=str(whole[-1]) if whole else None)
         self.model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False).eval()
-        losses = [entry.get("loss", entry.get("train_loss")) for entry in self.state.log_history]
-        return {
-            "steps": self.state.global_step,
-            "learning_rate": self.args.learning_rate,
-            "loss": losses[-2] if len(losses) > 1 else losses[0],
-        }
+        last = [entry["loss"] for entry in self.state.log_history if "loss" in entry][-10:]
+        return {"steps": self.state.global_step, "learning_rate": self.args.learning_rate, "loss": fmean(last)}
 
     def _prepare_dataset(self, dataset: Dataset, *_: Any) -> Dataset:
         return dataset
@@ -151,5 +149,5 @@ class PrefixTraining:
     def _send_telemetry(self) -> None:
         """herder sends none."""
 
-    def create_model_card(self, **_: Any) -> None:
+    def create_model_card(self, *_: Any, **__: Any) -> None:
         """A checkpoint needs none."""

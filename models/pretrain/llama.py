@@ -10,7 +10,7 @@ from transformers import LlamaConfig
 from ...core.recipe.pretrain import LongContext, Shape
 
 
-def llama_config(shape: Shape, vocabulary: int, length: int, **special_ids: int | None) -> LlamaConfig:
+def llama_config(shape: Shape, vocabulary: int, length: int, **special_ids: Any) -> LlamaConfig:
     settings: dict[str, Any] = {
         "vocab_size": vocabulary,
         "num_hidden_layers": shape.layers,

@@ -47,7 +47,7 @@ def measure(batch: pa.Table, removed: pa.ListArray, max_line_repetition: float, 
     left, prose = words_on(found, ~gone), words_on(found, ~gone & ~spared)
     columns = [
         line_lists(found.line_texts[gone], found.line_numbers[gone], len(batch)),
-        np.diff(left.bounds) - run_sums(left.kinds == UNSPACED, left.bounds) / 2,
+        np.diff(left.bounds) - run_sums(left.kinds == UNSPACED, left.bounds) / 3,
         np.diff(prose.bounds),
         1 - run_sums(prose.kinds == DIGIT, prose.bounds) / np.maximum(1, np.diff(prose.bounds)),
         coverage(*prose, TEXT_GRAM),

@@ -77,7 +77,7 @@ def scan(
             word, kind, running, line = SEED, SPACE, SEED, np.uint64(0)
             while True:
                 code, at = decode(data, at) if at < end else (10, at + 1)
-                found = np.int64(classes[code]) if code < TABLE_SIZE else UNSPACED if code < 0x40000 else SYMBOL
+                found = int(classes[code]) if code < TABLE_SIZE else UNSPACED if code < 0x40000 else SYMBOL
                 if kind != SPACE and (kind == UNSPACED or found < DIGIT or found == UNSPACED):
                     words[word_count], kinds[word_count] = word, kind
                     word, kind, word_count = SEED, SPACE, word_count + 1

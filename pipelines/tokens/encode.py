@@ -29,12 +29,17 @@ def load(source: Source) -> tuple[Tokenizer, list[int], list[int]]:
     tokenizer.encode_special_tokens = True
     settings = read_json(Path(source.path, "tokenizer_config.json"))
     begin, end = settings["bos_token"], settings["eos_token"]
-    return tokenizer, [] if begin in (None, end) else [tokenizer.token_to_id(begin)], [tokenizer.token_to_id(end)]
+    ids = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items()}
+    return tokenizer, [] if begin in (None, end) else [ids[begin]], [ids[end]]
 
 
 def encode_file(source: Source, documents: Path, draft: Draft) -> Outcome:
     tokenizer, before, after = load(source)
-    dtype, lengths, file = token_dtype(max(tokenizer.get_vocab_size(), after[0] + 1)), [], pq.ParquetFile(documents)
+    dtype, lengths, file = (
+        token_dtype(max(tokenizer.get_vocab_size(), after[0] + 1)),
+        list[int](),
+        pq.ParquetFile(documents),
+    )
     with (draft.path / "shard.bin").open("wb") as out:
         for batch in file.iter_batches(64, columns=["text"], use_threads=False):
             encodings = tokenizer.encode_batch_fast(batch["text"].to_pylist(), add_special_tokens=False)
@@ -55,7 +60,7 @@ def encode_file(source: Source, documents: Path, draft: Draft) -> Outcome:
 
 def encode_shard(source: Source, artifacts: Path, folder: Path, documents: Path) -> tuple[int, dict[str, int]]:
     with documents.open("rb") as file:
-        content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     step = Step("token-shard", 1, inputs={"documents": content, "tokenizer": source.key})
     shard = ensure(artifacts, step, partial(encode_file, source, documents))
     for name in shard.manifest["files"]:

@@ -15,7 +15,8 @@ from ...core.errors import UserError
 from ...core.progress import counting
 from ...core.recipe.corpus import Tokenizer as Settings
 
-PATTERN = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+PATTERN = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+PATTERN += r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 # A chat model's own `eos_token` ends a turn, not a document, so the usual names come first.
 DOCUMENT_ENDS = (chat.END, "<|endoftext|>", "</s>", "<eos>")
 
@@ -73,7 +74,7 @@ def adopt(source: Source, folder: Path) -> Outcome:
     begin, end = (t["content"] if isinstance(t, dict) else t for t in map(settings.get, ("bos_token", "eos_token")))
     added = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
     end = next((name for name in DOCUMENT_ENDS if name in added), end)
-    if not end:
+    if end not in added:
         raise UserError(f"{source.path} has no token to end a document with. Name an eos_token in {beside.name}.")
     # A document begins with a token only where the tokenizer itself puts one.
     tokenizer.no_padding()

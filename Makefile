@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := cli core flows models pipelines
+
+.PHONY: run test lint constraints
+
+run: .venv/installed
+	$(BIN)/herder run quickstart
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+# mypy needs the package's name, so it sees the repository through a link called herder.
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && ln -s "$(CURDIR)" "$$folder/herder" && cd "$$folder" && \
+	"$(CURDIR)/$(BIN)/mypy" --config-file herder/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
+		--explicit-package-bases $(PACKAGES:%=-p herder.%)
+
+# Record the versions in the environment as the tested ones.
+constraints: .venv/installed-dev
+	{ echo "# The versions that the tests pass with. \`make constraints\` writes this file."; \
+	$(BIN)/pip list --format=freeze --exclude herder --exclude pip --exclude setuptools | sed 's/+.*//'; } > constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -c 'import sys; sys.exit("herder needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing herder in .venv. The log is .venv/install.log."
+	@$(BIN)/pip install -c constraints.txt -e . > .venv/install.log 2>&1 || { tail -20 .venv/install.log; exit 1; }
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing herder and its test tools in .venv. The log is .venv/install.log."
+	@$(BIN)/pip install -c constraints.txt -e '.[dev]' > .venv/install.log 2>&1 || { tail -20 .venv/install.log; exit 1; }
+	@touch $@ .venv/installed

@@ -1,0 +1,60 @@
+"""Tables, numbers and paths on the terminal."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 120)
+
+
+def printable(text: str) -> str:
+    """Crawled names and model output must not be able to drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def say(text: str = "") -> None:
+    console.print(printable(text), soft_wrap=True)
+
+
+def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A column whose name starts with > is set to the right."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in columns:
+        grid.add_column(name.lstrip(">"), justify="right" if name.startswith(">") else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell or "") for cell in row))
+    console.print(f"\n{title}", style="bold")
+    console.print(grid)
+
+
+def short(number: float) -> str:
+    suffix, unit = next(((s, u) for s, u in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("K", 1e3)) if number >= u), ("", 1))
+    return f"{number / unit:.4g}{suffix}"
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
+
+
+def listed(counts: dict[str, int], most: int | None = None) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in Counter(counts).most_common(most))
+
+
+def nearby(path: Path | str) -> str:
+    return os.path.relpath(path) if Path(path).absolute().is_relative_to(Path.cwd()) else str(path)
+
+
+def command(*words: Path | str) -> str:
+    """Something to type, which works whether or not herder is on the PATH."""
+    program = "herder" if shutil.which("herder") or Path(sys.argv[0]).stem != "herder" else nearby(sys.argv[0])
+    return shlex.join([program, *(nearby(word) if isinstance(word, Path) else word for word in words)])

@@ -1,0 +1,83 @@
+import pytest
+
+from herder.core.dialogs import prompt_identity, read_dialog, read_preference, read_prompt
+from herder.core.errors import UserError
+from herder.core.imports import deal, import_dialogs, import_preferences, import_prompts
+from herder.core.jsonl import read_jsonl
+from herder.core.workspace import Workspace
+
+ASK, YES, NO = (
+    {"role": role, "content": text} for role, text in [("user", "Q"), ("assistant", "A"), ("assistant", "B")]
+)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": [ASK, YES]},
+        {"prompt": "Q", "completion": "A"},
+        {"prompt": [ASK], "completion": [YES]},
+        {"Instruction": "Q", "input": "", "Output": "A"},
+        {"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]},
+        {"messages": '[{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]'},
+    ],
+)
+def test_every_layout_gives_the_same_dialog(row):
+    assert read_dialog(row) == {"messages": [ASK, YES]}
+    assert read_prompt(row)["prompt"] == [ASK]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "Q", "chosen": "A", "rejected": "B"},
+        {"chosen": [ASK, YES], "rejected": [ASK, NO]},
+        {"prompt": "Q", "chosen": [ASK, YES], "rejected": [ASK, NO]},
+        {"chosen": "\n\nHuman: Q\n\nAssistant: A", "rejected": "\n\nHuman: Q\n\nAssistant: B"},
+        {"prompt": "\n\nHuman: Q\n\nAssistant:", "chosen": "A", "rejected": "B", "edited": "", "strength": ""},
+        {"conversations": [{"from": "human", "value": "Q"}], "chosen": {"from": "gpt", "value": "A"}, "rejected": NO},
+    ],
+)
+def test_every_layout_gives_the_same_preference(row):
+    assert read_preference(row) == {"prompt": [ASK], "chosen": [YES], "rejected": [NO]}
+
+
+def test_a_bad_row_is_named_with_its_line(tmp_path, jsonl):
+    rows = [{"prompt": "Q", "chosen": "A", "rejected": "B"}, {"prompt": "Q", "choosen": "A", "rejected": "B"}]
+    message = r'prefs\.jsonl, line 2: "chosen" is missing\. This row has: prompt, choosen, rejected\.'
+    with pytest.raises(UserError, match=message):
+        import_preferences(Workspace(tmp_path), [jsonl("prefs.jsonl", rows)])
+
+
+def test_held_out_prompts_are_in_no_training_data(tmp_path, jsonl):
+    workspace = Workspace(tmp_path)
+    pairs = jsonl("pairs.jsonl", [{"prompt": f"Ask {n % 50}", "chosen": f"A{n}", "rejected": "B"} for n in range(100)])
+    seeds = jsonl("seeds.jsonl", [{"prompt": f"ASK  {n}", "completion": "A"} for n in range(50)])
+    prompts = import_prompts(workspace, [pairs], hold_out=5)
+    dialogs = import_dialogs(workspace, [seeds], prompts=prompts)
+    preferences = import_preferences(workspace, [pairs], prompts=prompts)
+
+    def asked(artifact, name):
+        return set(map(prompt_identity, read_jsonl(artifact.path / f"{name}.jsonl")))
+
+    train, validation, test = (asked(prompts, side) for side in ("train", "validation", "test"))
+    assert (len(train), len(validation), len(test), len(train | validation | test)) == (40, 5, 5, 50)
+    assert asked(dialogs, "dialogs") == asked(preferences, "preferences") == train
+    assert asked(preferences, "validation") == validation
+    assert preferences.counts == {"read": 100, "kept": 80, "dropped": {"held_out": 20}}
+
+
+def test_rounds_share_nothing_until_the_data_runs_out():
+    rounds = [deal(range(30), 10, number, "seed") for number in range(1, 5)]
+    assert sorted(rounds[0] + rounds[1] + rounds[2]) == list(range(30))
+    assert rounds[3] == rounds[0]
+
+
+def test_the_real_files_load_as_they_are(shared, tmp_path):
+    workspace, data = Workspace(tmp_path), shared / "data"
+    dialogs = import_dialogs(workspace, [str(data / "dialogs")])
+    assert dialogs.counts["kept"] == 999 + 6400 + 50 + 300
+    for name, rows in [("train.jsonl.gz", 5527), ("edited.jsonl.gz", 292), ("sharegpt-dpo.json.gz", 300)]:
+        assert import_preferences(workspace, [str(data / "preferences" / name)]).counts["read"] == rows
+    transcripts = import_preferences(workspace, [str(data / "preferences" / "hh-transcripts.jsonl.gz")])
+    assert {row["prompt"][-1]["role"] for row in read_jsonl(transcripts.path / "preferences.jsonl")} == {"user"}
