@@ -9,3 +9,5 @@ import os
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+# Threads that spin while they wait make training several times slower once another program wants a core.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
