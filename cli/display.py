@@ -25,9 +25,9 @@ def funnel(corpus: dict[str, Any], tokens: dict[str, Any] | None, notices: Seque
 
 
 def pretraining(stages: list[dict[str, Any]]) -> None:
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for stage in stages:
-        loss = f"{stage['first_loss']:.2f} → {stage['loss']:.2f}"
+        loss = ("" if rows else f"{stage['first_loss']:.2f} → ") + f"{stage['loss']:.2f}"
         held_out = ", ".join(f"{value:.2f} {domain}" for domain, value in stage["validation_loss"].items())
         rows.append((stage["stage"], stage["steps"], short(stage["tokens"]), stage["length"], loss, held_out))
     columns = ["stage", ">steps", ">tokens", ">length", ">loss", "validation loss"]

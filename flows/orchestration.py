@@ -23,6 +23,8 @@ from .recipe import Result, follow_recipe
 
 Value = TypeVar("Value")
 RECORDING_SECONDS = 60
+# Prefect also records each subflow as a task run, so steps have a tag of their own.
+STEP = "step"
 
 
 class Orchestrated(Workspace):
@@ -33,7 +35,13 @@ class Orchestrated(Workspace):
     def perform(self, visit: Visit, work: Work) -> None:
         perform = super().perform
 
-        @task(name=visit.step.stage, task_run_name=literal(visit.title), cache_policy=NO_CACHE, persist_result=False)
+        @task(
+            name=visit.step.stage,
+            task_run_name=literal(visit.title),
+            tags=[STEP],
+            cache_policy=NO_CACHE,
+            persist_result=False,
+        )
         def step() -> Any:
             perform(visit, work)
             return Completed(name="Cached" if visit.cached else "Completed", message=visit.step.key)
@@ -59,16 +67,16 @@ def literal(name: str) -> Callable[[], str]:
     return lambda: name
 
 
-def runs_in(run: str, *states: str) -> dict[str, Any]:
+def runs_in(run: str, states: list[str], *more_tags: str) -> dict[str, Any]:
     """A filter for the flow or task runs of one of herder's runs."""
-    return {"tags": {"all_": [f"herder-{run}"]}, "state": {"type": {"any_": states}}}
+    return {"tags": {"all_": [f"herder-{run}", *more_tags]}, "state": {"type": {"any_": states}}}
 
 
 def close_killed_runs(client: Any, root: Path) -> None:
     """A killed process could not report its own end."""
     for run in read_runs(root):
         if run["state"] == "killed":
-            unfinished = runs_in(run["id"], "PENDING", "RUNNING")
+            unfinished = runs_in(run["id"], ["PENDING", "RUNNING"])
             for task_run in client.read_task_runs(task_run_filter=TaskRunFilter(**unfinished)):
                 client.set_task_run_state(task_run.id, Crashed(message="The process was killed."), force=True)
             for flow_run in client.read_flow_runs(flow_run_filter=FlowRunFilter(**unfinished)):
@@ -79,7 +87,7 @@ def await_history(client: Any, record: RunRecord) -> None:
     """Task runs reach the database by way of events, and a server that stops too soon loses them."""
     EventsWorker.drain_all()
     APILogWorker.drain_all()
-    final = TaskRunFilter(**runs_in(record.id, "COMPLETED", "FAILED", "CRASHED", "CANCELLED"))
+    final = TaskRunFilter(**runs_in(record.id, ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"], STEP))
     deadline, steps = time.monotonic() + RECORDING_SECONDS, len(record.values["steps"])
     while steps and not client.read_task_runs(task_run_filter=final, offset=steps - 1, limit=1):
         if time.monotonic() > deadline:

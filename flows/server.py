@@ -23,6 +23,9 @@ SERVER = {
     "PREFECT_SERVER_UI_ENABLED": "false",
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+    # A request that meets one of these services' writes in SQLite is retried 2 s later, so they write seldom.
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
     # Whole seconds: Prefect rounds this down, and at 0 it spins.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
 }
@@ -97,7 +100,7 @@ def serve() -> None:
     def follow_parent() -> None:
         os.read(sys.stdin.fileno(), 1)
         server.should_exit = True
-        threading.Event().wait(10)
+        threading.Event().wait(0 if unfinished.exists() else 10)
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()

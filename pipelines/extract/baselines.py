@@ -8,7 +8,7 @@ from ...core.errors import UserError
 
 
 def missing(name: str) -> UserError:
-    return UserError(f"The {name} extractor is not installed. Install it with: pip install 'herder[{name}]'")
+    return UserError(f"The {name} extractor is not installed. In herder's folder, run: pip install '.[{name}]'")
 
 
 @cache

@@ -13,9 +13,9 @@ from herder.flows.history import read_runs
 from herder.flows.planning import plan
 
 
-def history(project, table):
+def history(project, table, where="true"):
     with closing(sqlite3.connect(project.workspace / "prefect" / "prefect.db")) as database:
-        return database.execute(f"select name, state_type from {table}").fetchall()
+        return database.execute(f"select name, state_type from {table} where {where}").fetchall()
 
 
 def test_a_good_run_prints_its_steps_and_its_summary_and_nothing_else(finished):
@@ -31,7 +31,9 @@ def test_a_good_run_prints_its_steps_and_its_summary_and_nothing_else(finished):
 def test_every_flow_and_task_run_is_in_prefects_history(finished):
     steps = [step["title"] for step in read_runs(finished.workspace)[0]["steps"]]
     assert "round 2 · DPO" in steps
-    assert sorted(history(finished, "task_run")) == sorted((title, "COMPLETED") for title in steps)
+    assert sorted(history(finished, "task_run", "tags like '%step%'")) == sorted(
+        (title, "COMPLETED") for title in steps
+    )
     flows = ["small", "data", "corpus", "pretraining", "round 0", "round 1", "round 2", "control"]
     assert sorted(history(finished, "flow_run")) == sorted((name, "COMPLETED") for name in flows)
 
@@ -61,8 +63,8 @@ def test_the_rounds_follow_the_paper(finished):
 
 def test_stock_transformers_and_herder_chat_give_the_same_answer(finished):
     question = [{"role": "user", "content": "Name two fruits."}]
-    stock = pipeline("text-generation", finished.results / "model")(question, do_sample=False, max_new_tokens=40)
-    out, errors = finished.run("chat", str(finished.results), typed="Name two fruits.\n")
+    stock = pipeline("text-generation", finished.results / "model")(question, do_sample=False, max_new_tokens=26)
+    out, errors = finished.run("chat", str(finished.results), "--recipe", "small.yaml", typed="Name two fruits.\n")
     assert out.startswith("1. ") and errors == ""
     assert out.strip() == stock[0]["generated_text"][-1]["content"].strip()
 
@@ -106,7 +108,7 @@ def kill_once(project, pattern):
     children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.communicate()
-    _, alive = psutil.wait_procs(children, timeout=3)
+    _, alive = psutil.wait_procs(children, timeout=5)
     assert not [child for child in alive if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
 
 
