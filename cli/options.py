@@ -32,7 +32,7 @@ def recipe_from(options: Namespace, settings: dict[str, Any] | None = None) -> R
 def workspace_for(options: Namespace, recipe: Recipe) -> Iterator[Workspace]:
     with ExitStack() as stack:
         private = claim(Path(options.out)) if options.out else stack.enter_context(tempfile.TemporaryDirectory())
-        yield stack.enter_context(Workspace(options.workspace or private, recipe.engine))
+        yield stack.enter_context(Workspace(options.workspace or private, recipe.engine, options.out))
 
 
 def report(options: Namespace, result: dict[str, Any], show: Callable[[dict[str, Any]], None]) -> None:

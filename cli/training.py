@@ -59,7 +59,8 @@ def reward_command(options: Namespace) -> None:
 def dpo_command(options: Namespace) -> None:
     with stage(options) as (workspace, config, seed):
         pairs = import_preferences(workspace, options.data, validation=options.eval, limit=options.limit)
-        deliver(options, stages.align(workspace, config.dpo, find_model(options.model), pairs, seed), data=pairs.counts)
+        aligned = stages.align(workspace, config.dpo, find_model(options.model), pairs, seed, bool(options.eval))
+        deliver(options, aligned, data=pairs.counts)
 
 
 def score_command(options: Namespace) -> None:

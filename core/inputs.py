@@ -1,6 +1,7 @@
 """Give keys to what a recipe names: files, models and functions."""
 
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,9 +31,21 @@ class Inputs:
 def find_inputs(workspace: Workspace, patterns: Sequence[str]) -> Inputs:
     examples = [example_data(workspace, pattern) for pattern in patterns if pattern.startswith(PREFIX)]
     others = [p if "://" in p else str(Path(p).absolute()) for p in patterns if not p.startswith(PREFIX)]
-    found = find_files(others) if others else []
+    found = without_results(workspace, others, find_files(others)) if others else []
     key = digest([[file.name, file.fingerprint] for file in found], [example.key for example in examples])
     return Inputs(key, found, [example.path for example in examples])
+
+
+def without_results(workspace: Workspace, patterns: Sequence[str], files: list[File]) -> list[File]:
+    """The workspace and the output may lie in a folder of inputs, and a second run must not read the first's."""
+    for folder in filter(None, (workspace.out, workspace.root)):
+        inside = [p for p in patterns if Path(os.path.abspath(p)).is_relative_to(os.path.abspath(folder))]
+        if inside and folder == workspace.out:
+            raise UserError(f"The results would replace their own input, {inside[0]}. Name another folder for them.")
+        if not inside:
+            prefix = os.path.abspath(folder) + os.sep
+            files = [file for file in files if not os.path.abspath(file.path).startswith(prefix)]
+    return files
 
 
 def find_file(name: str) -> File:

@@ -31,8 +31,9 @@ class Visit:
 class Workspace:
     """Every stage takes one first. This one runs steps directly; flows have others that plan or orchestrate them."""
 
-    def __init__(self, root: Path | str, engine: Engine | None = None) -> None:
-        self.root = Path(root).absolute()
+    def __init__(self, root: Path | str, engine: Engine | None = None, out: Path | str | None = None) -> None:
+        """`out` is where the results will be published."""
+        self.root, self.out = Path(root).absolute(), Path(out).absolute() if out else None
         self.engine = engine or Engine()
         self.visits: list[Visit] = []
         self.titles: list[str] = []

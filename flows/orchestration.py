@@ -16,7 +16,7 @@ from prefect.states import Completed, Crashed
 from ..core.artifacts import Work
 from ..core.errors import UserError
 from ..core.progress import announce
-from ..core.recipe.schema import Recipe
+from ..core.recipe.schema import Engine, Recipe
 from ..core.workspace import Visit, Workspace
 from .history import RunRecord, read_runs
 from .recipe import Result, follow_recipe
@@ -28,8 +28,8 @@ STEP = "step"
 
 
 class Orchestrated(Workspace):
-    def __init__(self, root: Path, recipe: Recipe, record: RunRecord) -> None:
-        super().__init__(root, recipe.engine)
+    def __init__(self, root: Path, engine: Engine, out: Path, record: RunRecord) -> None:
+        super().__init__(root, engine, out)
         self.record = record
 
     def perform(self, visit: Visit, work: Work) -> None:
@@ -95,13 +95,13 @@ def await_history(client: Any, record: RunRecord) -> None:
         time.sleep(0.1)
 
 
-def orchestrate(recipe: Recipe, root: Path, record: RunRecord, url: str) -> Result:
+def orchestrate(recipe: Recipe, workspace: Orchestrated, url: str) -> Result:
     with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
         if problem := client.api_healthcheck():
             raise UserError(f"The Prefect server named by PREFECT_API_URL does not answer: {problem}")
-        close_killed_runs(client, root)
+        close_killed_runs(client, workspace.root)
         try:
-            with tags(f"herder-{record.id}"), Orchestrated(root, recipe, record) as workspace:
+            with tags(f"herder-{workspace.record.id}"), workspace:
                 return workspace.enclose("recipe", lambda: follow_recipe(workspace, recipe))
         finally:
-            await_history(client, record)
+            await_history(client, workspace.record)

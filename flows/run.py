@@ -19,7 +19,7 @@ def run_recipe(recipe: Recipe, workspace: Path | str, name: str = "recipe", out:
     out = out or root / "results" / name
     claim(out)
     # The dry run finds missing files before any work starts, and is the whole run when all is cached.
-    dry = DryRun(root, recipe.engine)
+    dry = DryRun(root, recipe.engine, out)
     result, record = follow_recipe(dry, recipe), RunRecord(root, name)
     with record.running():
         if all(visit.cached for visit in dry.visits):
@@ -28,10 +28,10 @@ def run_recipe(recipe: Recipe, workspace: Path | str, name: str = "recipe", out:
         else:
             with prefect_server(root) as address:
                 with working_on("starting Prefect"):
-                    from .orchestration import orchestrate
+                    from .orchestration import Orchestrated, orchestrate
 
                     url = address()
-                result = orchestrate(recipe, root, record, url)
+                result = orchestrate(recipe, Orchestrated(root, recipe.engine, out, record), url)
         summary = summarise(result)
         publish(out, summary, result_files(result))
     return summary | {"out": str(out)}

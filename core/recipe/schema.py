@@ -20,8 +20,8 @@ class Engine(Section):
     """`auto` takes CUDA, then MPS, then the CPU."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on GPUs that have it, and otherwise fp32. Weights are kept in fp32."""
-    micro_batch_tokens: Count = 8192
-    """Tokens in one forward pass. Lower it if memory runs out."""
+    micro_batch_tokens: Count | None = None
+    """Tokens in one forward pass. By default it suits the model's size. Lower it if memory runs out."""
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 600
     """The time between checkpoints of a running trainer."""
 

@@ -12,18 +12,13 @@ from ..folders import load_policy
 from ..hardware import Hardware
 from ..sampler import generate
 
-# Keys and values cost far less than the activations that training keeps for a token.
-CACHE_FACTOR = 4
 
-
-def batches(prompts: dict[int, list[int]], k: int, decoding: Decoding, tokens: int) -> Iterator[list[int]]:
+def batches(prompts: dict[int, list[int]], k: int, decoding: Decoding, prefill: int, cache: int) -> Iterator[list[int]]:
     """Prompts of like length, as many as fit both a prefill and the cache."""
     batch: list[int] = []
     for index in sorted(prompts, key=lambda index: len(prompts[index])):
         count, length = len(batch) + 1, len(prompts[index])
-        if batch and (
-            count * length > tokens or count * (length + k * decoding.max_new_tokens) > CACHE_FACTOR * tokens
-        ):
+        if batch and (count * length > prefill or count * (length + k * decoding.max_new_tokens) > cache):
             yield batch
             batch = []
         batch.append(index)
@@ -53,7 +48,7 @@ def answer(
             f"({loaded.context} tokens). Lower max_new_tokens."
         )
     update, answered, stops = counting("prompts", len(prompts)), dict[int, list[Row]](), loaded.stops
-    for batch in batches(prompts, k, decoding, hardware.micro_batch_tokens):
+    for batch in batches(prompts, k, decoding, hardware.pass_tokens(loaded.model), hardware.cache_tokens(loaded.model)):
         ids = [prompts[index] for index in batch]
         saved = scratch / f"{digest(source.key, list(seed), k, ids)}.json"
         if not saved.exists():

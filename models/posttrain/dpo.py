@@ -38,7 +38,9 @@ class Dpo(PairTraining, DPOTrainer):
         return dataset
 
     def measure(self, trees: list[Tree]) -> Tensor:
-        return measure_trees(trees, self.hardware, lambda b: self.preferred(b, token_log_probs(self.model, b)))
+        return measure_trees(
+            self.model, trees, self.hardware, lambda b: self.preferred(b, token_log_probs(self.model, b))
+        )
 
     def preferred(self, batch: PrefixBatch, log_probs: Tensor) -> Tensor:
         """Each response's log-probability, as the preference term sees it."""

@@ -19,18 +19,20 @@ from .encoding import answers_tree
 
 
 @torch.no_grad()
-def measure_trees(trees: Sequence[Tree], hardware: Hardware, measure: Callable[[PrefixBatch], Tensor]) -> Tensor:
+def measure_trees(
+    model: Any, trees: Sequence[Tree], hardware: Hardware, measure: Callable[[PrefixBatch], Tensor]
+) -> Tensor:
     """One number for each response, in order."""
     update, values = counting("scoring", len(trees)), [torch.zeros(0)]
     with hardware.autocast():
-        for part in micro_batches(trees, hardware.micro_batch_tokens):
+        for part in micro_batches(trees, hardware.pass_tokens(model)):
             values.append(measure(pack(trees[part], hardware.device)).cpu())
             update(part.stop)
     return torch.cat(values)
 
 
 def score_trees(model: Any, trees: Sequence[Tree], hardware: Hardware) -> Tensor:
-    return measure_trees(trees, hardware, lambda batch: rewards(model, batch))
+    return measure_trees(model, trees, hardware, lambda batch: rewards(model, batch))
 
 
 def reply(text: str) -> list[Row]:

@@ -37,7 +37,9 @@ def train_sft(
     examples.require("SFT")
     metrics = Sft(loaded, examples.trees, config, seed, hardware, draft.scratch).fit()
     if trees := held_out.trees:
-        sums = measure_trees(trees, hardware, lambda batch: batch.sums(token_log_probs(loaded.model, batch)))
+        sums = measure_trees(
+            loaded.model, trees, hardware, lambda batch: batch.sums(token_log_probs(loaded.model, batch))
+        )
         tokens = sum(sum(tree.responses[0].trained) for tree in trees)
         metrics |= {"validation_loss": -sums.sum().item() / tokens, "validation": held_out.counts}
     loaded.model.generation_config.eos_token_id = loaded.stops

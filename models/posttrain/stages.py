@@ -163,13 +163,17 @@ def finetune(
     return workspace.build("SFT", step, work)
 
 
-def align(workspace: Workspace, config: Dpo, model: Source, preferences: Artifact, seed: int = 0) -> Artifact:
-    step, hardware = prepare(workspace, "dpo", config.keyed() | {"seed": seed}, model=model, data=preferences)
+def align(
+    workspace: Workspace, config: Dpo, model: Source, preferences: Artifact, seed: int = 0, validate: bool = False
+) -> Artifact:
+    """With `validate`, it is measured on the validation pairs, which takes two passes over them."""
+    settings = config.keyed() | {"seed": seed, "validate": validate}
+    step, hardware = prepare(workspace, "dpo", settings, model=model, data=preferences)
 
     def work(draft: Draft) -> Outcome:
         from .dpo import train_dpo
 
-        rows, checks = rows_of([preferences], "preferences"), rows_of([preferences], "validation")
+        rows, checks = rows_of([preferences], "preferences"), rows_of([preferences], "validation") if validate else []
         return train_dpo(draft, model, rows, checks, config, seed, hardware)
 
     return workspace.build("DPO", step, work)

@@ -72,7 +72,7 @@ class PrefixTraining:
         folder: Path,
         **options: Any,
     ) -> None:
-        self.trees, self.hardware = trees, hardware
+        self.trees, self.hardware, self.pass_tokens = trees, hardware, hardware.pass_tokens(loaded.model)
         self.supervisor = Supervisor(folder, hardware.checkpoint_seconds)
         # Falls with size, to reach the paper's 1e-5 at about 405B parameters for SFT.
         rate = config.learning_rate or self.base_rate * (loaded.model.num_parameters() / 1e8) ** -0.4
@@ -119,7 +119,7 @@ class PrefixTraining:
         """Every micro-batch is divided by the whole batch's terms, so the gradient does not depend on the cut."""
         trees = [self.trees[number] for number in inputs["trees"]]
         terms, total = sum(map(self.terms, trees)), torch.zeros((), device=self.accelerator.device)
-        for part in micro_batches(trees, self.hardware.micro_batch_tokens):
+        for part in micro_batches(trees, self.pass_tokens):
             piece = {"trees": inputs["trees"][part], "terms": terms}
             total += super().training_step(model, piece, num_items_in_batch)  # type: ignore[misc]
         if not total.isfinite():

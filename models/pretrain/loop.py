@@ -84,7 +84,7 @@ class Stage:
         place, rate = state.place, learning_rate(self.config, self.steps, state.place.step)
         targets = max(1, int(scored(torch.from_numpy(positions)).sum()))
         loss = torch.zeros((), device=self.hardware.device)
-        for part in self.micro_batches(tokens, positions):
+        for part in self.micro_batches(state.model, tokens, positions):
             with self.hardware.autocast():
                 share = summed_loss(state.model, *part) / targets
             share.backward()
@@ -105,8 +105,8 @@ class Stage:
                 state.add_to_average()
         return loss.item()
 
-    def micro_batches(self, tokens: np.ndarray, positions: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
-        rows = max(1, self.hardware.micro_batch_tokens // (tokens.shape[1] - 1))
+    def micro_batches(self, model: Any, tokens: np.ndarray, positions: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
+        rows = max(1, self.hardware.pass_tokens(model) // (tokens.shape[1] - 1))
         parts = (torch.from_numpy(array).to(self.hardware.device).split(rows) for array in (tokens, positions))
         return zip(*parts, strict=True)
 
@@ -120,7 +120,7 @@ class Stage:
             count = max(1, min(stream.size - 1, VALIDATION_TOKENS) // length)
             tokens, positions = Interleaved({domain: stream}, {domain: 1}, length, {}).read(0, count)
             with self.hardware.autocast():
-                total = sum(summed_loss(model, *part).item() for part in self.micro_batches(tokens, positions))
+                total = sum(summed_loss(model, *part).item() for part in self.micro_batches(model, tokens, positions))
             losses[domain] = total / max(1, int(scored(torch.from_numpy(positions)).sum()))
         return losses
 

@@ -1,6 +1,5 @@
 """Documents to token shards."""
 
-import hashlib
 import shutil
 from collections import Counter
 from functools import lru_cache, partial
@@ -10,10 +9,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import xxhash
 from tokenizers import Tokenizer
 
-from ...core.artifacts import Draft, Outcome, Source, Step, ensure, read_json
+from ...core.artifacts import Draft, Outcome, Source, Step, ensure, file_digest, read_json
 from ...core.documents import tally
 from ...core.publish import link_or_copy
 from ...core.tokens import token_dtype, write_index
@@ -59,9 +57,7 @@ def encode_file(source: Source, documents: Path, draft: Draft) -> Outcome:
 
 
 def encode_shard(source: Source, artifacts: Path, folder: Path, documents: Path) -> tuple[int, dict[str, int]]:
-    with documents.open("rb") as file:
-        content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-    step = Step("token-shard", 1, inputs={"documents": content, "tokenizer": source.key})
+    step = Step("token-shard", 1, inputs={"documents": file_digest(documents), "tokenizer": source.key})
     shard = ensure(artifacts, step, partial(encode_file, source, documents))
     for name in shard.manifest["files"]:
         link_or_copy(shard.path / name, folder / Path(name).with_stem(documents.stem))

@@ -1,12 +1,14 @@
 import json
 import os
+import shutil
 
 import pytest
 
 from herder.core.artifacts import Step, atomically, ensure, locate
 from herder.core.errors import UserError
-from herder.core.inputs import find_function, find_model
+from herder.core.inputs import find_function, find_inputs, find_model
 from herder.core.publish import claim, publish
+from herder.core.workspace import Workspace
 
 STEP = Step("thing", 1, {"size": 2})
 
@@ -115,3 +117,17 @@ def test_a_file_that_the_user_changed_or_added_is_never_overwritten(published, t
         publish(published, {}, {"documents/0": tmp_path / "source", "model": tmp_path / "source"})
     assert (published / name).read_text() == "edited by hand"
     assert (tmp_path / "source").read_text() == "made"
+
+
+def test_a_copied_folder_is_still_ours(published, tmp_path):
+    copy = shutil.copytree(published, tmp_path / "copy", copy_function=shutil.copy)
+    publish(copy, {}, {"documents/1": tmp_path / "source"})
+    assert os.listdir(copy / "documents") == ["1"]
+
+
+def test_results_among_the_inputs_are_not_read(published, tmp_path):
+    workspace = Workspace(tmp_path / "work", out=published)
+    ensure(workspace.artifacts, STEP, make)
+    assert [file.name for file in find_inputs(workspace, [str(tmp_path)]).files()] == ["source"]
+    with pytest.raises(UserError, match="replace their own input"):
+        find_inputs(workspace, [str(published)])

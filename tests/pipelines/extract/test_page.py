@@ -107,7 +107,7 @@ def test_another_extractor_can_be_chosen(name):
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     baselines.load.cache_clear()
     monkeypatch.setitem(sys.modules, "trafilatura", None)
-    with pytest.raises(UserError, match=r"pip install 'herder\[trafilatura\]'"):
+    with pytest.raises(UserError, match=r"pip install '\.\[trafilatura\]'"):
         text_of("<p>Text</p>", extractor="trafilatura")
 
 
