@@ -1,6 +1,7 @@
 """The `herder` command."""
 
 import errno
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,6 +13,8 @@ SYSTEM_FAULTS = (errno.ENOSPC, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENO
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A pipe on Windows, or an ASCII locale, has no arrows.
     parser = build_parser()
     options = parser.parse_args(arguments)
     if options.version:

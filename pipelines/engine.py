@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ def import_beam() -> Any:
 
 def dask_setup(_: Any) -> None:
     """Dask calls this in each worker, before any job."""
+    # Ctrl-C reaches the whole process group. The driver answers it, and stops the workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     import_beam()
 
 

@@ -46,7 +46,7 @@ def load_recipe(name: str | Path | None = None, overrides: Sequence[str | dict[s
     layers += [read_override(override) for override in overrides]
     merged: dict[str, Any] = {}
     for layer in layers:
-        merged = merge(merged, resolve(layer.parsed.value, Recipe, layer.folder), Recipe)
+        merged = merge(merged, resolve(layer.parsed.value, Recipe, layer), Recipe)
     try:
         return Recipe.model_validate(merged)
     except ValidationError as error:
@@ -94,15 +94,17 @@ def location(section: type[Section], key: Any) -> Location | None:
     return next((mark for mark in field.metadata if isinstance(mark, Location)), None) if field else None
 
 
-def resolve(values: dict[str, Any], section: type[Section], folder: Path) -> dict[str, Any]:
+def resolve(values: dict[str, Any], section: type[Section], layer: Layer, address: Address = ()) -> dict[str, Any]:
     resolved = dict(values)
     for key, value in values.items():
         if (inner := subsection(section, key)) and isinstance(value, dict):
-            resolved[key] = resolve(value, inner, folder)
+            resolved[key] = resolve(value, inner, layer, (*address, key))
+        elif inner and (*address, key) in layer.parsed.blanks:
+            resolved[key] = {}  # A section whose lines are all commented out has not been turned off.
         elif (mark := location(section, key)) and isinstance(value, str):
-            resolved[key] = mark.resolve(value, folder)
+            resolved[key] = mark.resolve(value, layer.folder)
         elif mark and isinstance(value, list):
-            resolved[key] = [mark.resolve(item, folder) if isinstance(item, str) else item for item in value]
+            resolved[key] = [mark.resolve(item, layer.folder) if isinstance(item, str) else item for item in value]
     return resolved
 
 
@@ -148,7 +150,8 @@ def explain(problem: ErrorDetails, layers: Sequence[Layer]) -> str:
     cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if problem["type"] in ("model_type", "dict_type"):
         cause = "should hold settings of its own, written as key: value"
-    given = "" if isinstance(problem["input"], dict) else f" It is {str(problem['input'])[:80]!r}."
+    shown = "empty" if problem["input"] is None else repr(str(problem["input"])[:80])
+    given = "" if isinstance(problem["input"], dict) else f" It is {shown}."
     where = place(address, layers) if address else next((x.name for x in layers[::-1] if x.parsed.lines), "recipe")
     return f"{': '.join(filter(None, [where, setting, cause]))}.{given}"
 

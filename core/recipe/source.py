@@ -21,6 +21,8 @@ Address = tuple[str | int, ...]
 class Parsed:
     value: Any
     lines: dict[Address, int] = field(default_factory=dict)
+    blanks: set[Address] = field(default_factory=set)
+    """Keys with nothing after them, which YAML reads as null."""
 
 
 def parse_yaml(text: bytes | str, name: str) -> Parsed:
@@ -29,8 +31,8 @@ def parse_yaml(text: bytes | str, name: str) -> Parsed:
         raise UserError(f"{name} is larger than 1 MiB, which is the limit for a recipe.")
     try:
         check_depth(text, name)
-        lines = find_lines(YAML(typ="safe", pure=True).compose(text), name)
-        return Parsed(YAML(typ="safe", pure=True).load(text), lines)
+        places = find_places(YAML(typ="safe", pure=True).compose(text), name)
+        return Parsed(YAML(typ="safe", pure=True).load(text), *places)
     except MarkedYAMLError as error:
         place = f"{name}, line {error.problem_mark.line + 1}" if error.problem_mark else name
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
@@ -47,8 +49,8 @@ def check_depth(text: bytes | str, name: str) -> None:
             raise UserError(f"{name}, line {event.start_mark.line + 1}: nested more than {MAX_DEPTH} deep.")
 
 
-def find_lines(root: Node | None, name: str) -> dict[Address, int]:
-    lines: dict[Address, int] = {}
+def find_places(root: Node | None, name: str) -> tuple[dict[Address, int], set[Address]]:
+    lines, blanks = dict[Address, int](), set[Address]()
     waiting: list[tuple[Address, Node | None]] = [((), root)]
     visited = 0
     while waiting:
@@ -65,4 +67,6 @@ def find_lines(root: Node | None, name: str) -> dict[Address, int]:
         for part, marked, child in children:
             lines[(*address, part)] = marked.start_mark.line + 1
             waiting.append(((*address, part), child))
-    return lines
+            if child.value == "":
+                blanks.add((*address, part))
+    return lines, blanks

@@ -86,6 +86,11 @@ def test_a_recipe_saved_on_windows_reads_the_same(write, encoding):
     assert load_recipe(write(text.replace("\n", "\r\n").encode(encoding))) == load_recipe(write(text))
 
 
+def test_only_null_turns_a_step_off(write):
+    corpus = load_recipe(write("corpus:\n  dedup:\n    # url: false\n  quality: null")).corpus
+    assert corpus.dedup.url and corpus.quality is None
+
+
 def test_keys_leave_out_the_names_of_files():
     one, other = (load_recipe(None, [f"corpus.language.model=/{name}"]).corpus for name in "ab")
     assert one != other and one.keyed() == other.keyed()
