@@ -45,9 +45,8 @@ def corpus_command(options: Namespace) -> None:
     with workspace_for(options, recipe) as workspace:
         corpus, tokens = build_corpus(workspace, recipe)
         more = {"tokens": {"key": tokens.key, **tokens.metrics}} if tokens else {}
-        deliver(
-            options, corpus, corpus.files() | (tokens.files() if tokens else {}), config=recipe.corpus.keyed(), **more
-        )
+        files = corpus.files() | (tokens.files() if tokens else {})
+        deliver(options, corpus, files, config=recipe.corpus.keyed(), **more)
 
 
 def tokenizer_command(options: Namespace) -> None:

@@ -120,12 +120,10 @@ def control(workspace: Workspace, run: PostTraining) -> None:
 def post_train(workspace: Workspace, config: Posttrain, data: Data, base: Source, seed: int = 0) -> PostTraining:
     run = PostTraining(config, data, base, seed)
     for number in range(config.rounds + 1):
-        title = f"round {number}"
-        latest = (
-            workspace.flow(title, post_training_round, run, number)
-            if number
-            else workspace.flow(title, seed_round, run)
-        )
+        if number:
+            latest = workspace.flow(f"round {number}", post_training_round, run, number)
+        else:
+            latest = workspace.flow("round 0", seed_round, run)
         run.rounds.append(latest)
         # The sort is stable, so a round takes the lead only by winning.
         run.ranking = sorted([*run.ranking, latest], key=lambda entry: -entry.score)[:2]

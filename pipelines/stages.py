@@ -65,7 +65,12 @@ def apply_heuristics(workspace: Workspace, config: Heuristics, documents: Artifa
 
 def score_quality(workspace: Workspace, config: Quality, documents: Artifact) -> Artifact:
     model = find_file(config.model or str(FILTERS / "quality.ftz"))
-    step = Step("quality", 1, config.keyed(), {"documents": documents.key, "model": model.fingerprint})
+    step = Step(
+        "quality",
+        1,
+        config.keyed() | {"own": not config.model},
+        {"documents": documents.key, "model": model.fingerprint},
+    )
     return workspace.build("quality", step, over_shards(workspace, ".filters.quality", documents, config, model))
 
 

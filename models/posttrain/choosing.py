@@ -25,6 +25,8 @@ def label_pairs(first: Sequence[Row], second: Sequence[Row], rule: Function) -> 
             dropped["too_long"] += 1
         elif scores[0] == scores[1]:
             dropped["tied"] += 1
+        elif not samples[scores.index(max(scores))]["stopped"]:  # It beat a negative score, but is no answer to learn.
+            dropped["no_whole_sample"] += 1
         else:
             chosen, rejected = samples if scores[0] > scores[1] else samples[::-1]
             pairs.append(question(one) | {"chosen": reply(chosen["text"]), "rejected": reply(rejected["text"])})

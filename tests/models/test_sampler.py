@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from herder.core.inputs import find_model
+from herder.core.inputs import Function, find_model
 from herder.core.recipe.posttrain import Decoding
 from herder.models.folders import load_policy
-from herder.models.posttrain.choosing import best_sample
+from herder.models.posttrain.choosing import best_sample, label_pairs
 from herder.models.sampler import choose, generate
 
 PROMPTS = [[5, 80, 31], [7], [9, 200, 14, 15, 92, 65, 35]]
@@ -56,3 +56,14 @@ def test_a_sample_that_was_cut_off_is_never_picked():
     samples = [{"text": "a", "stopped": stopped, "reward": r} for stopped, r in [(True, -2), (False, 9), (True, -1)]]
     assert best_sample({"samples": samples}) == 2
     assert best_sample({"samples": samples[1:2]}) is None
+
+
+def test_a_rule_labels_only_pairs_with_a_whole_winner():
+    def answers(*texts):
+        prompt = [{"role": "user", "content": "?"}]
+        return [{"prompt": prompt, "samples": [{"text": text, "stopped": text != "cut"}]} for text in texts]
+
+    rule = Function("rule", "", lambda row, response: float(response))
+    pairs, counts = label_pairs(answers("1", "2", "cut", "cut"), answers("3", "2", "-1", "1"), rule)
+    assert [(p["chosen"][0]["content"], p["rejected"][0]["content"]) for p in pairs] == [("3", "1"), ("1", "cut")]
+    assert counts["dropped"] == {"no_whole_sample": 1, "tied": 1}
