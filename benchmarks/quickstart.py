@@ -38,7 +38,9 @@ def main() -> None:
         rounds = " ".join(f"{100 * row['after_dpo']['pass_rate']:.0f}" for row in result["rounds"])
         control = f"{result['control']['pass_rate']:.1%} ({result['control']['steps']} steps)"
         cells = [seed, round(seconds), rounds, f"{result['test']['pass_rate']:.1%}", control]
-        print("", *cells, f"{longer['test']['pass_rate']:.1%} ({steps:,} steps) |", sep=" | ", flush=True)
+        print(
+            f"| {cells[0]}", *cells[1:], f"{longer['test']['pass_rate']:.1%} ({steps:,} steps) |", sep=" | ", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -76,14 +76,16 @@ class PrefixTraining:
         self.supervisor = Supervisor(folder, hardware.checkpoint_seconds)
         # Falls with size, to reach the paper's 1e-5 at about 405B parameters for SFT.
         rate = config.learning_rate or self.base_rate * (loaded.model.num_parameters() / 1e8) ** -0.4
+        steps = config.steps or math.ceil(config.epochs * math.ceil(len(trees) / config.batch_size))
         # Accelerate keeps one device and precision for the whole process, and refuses to change them.
         AcceleratorState._reset_state(reset_partial_state=True)
         arguments = self.arguments(
             output_dir=str(folder),
             learning_rate=rate,
-            max_steps=config.steps or math.ceil(config.epochs * math.ceil(len(trees) / config.batch_size)),
+            max_steps=steps,
             per_device_train_batch_size=config.batch_size,
-            warmup_steps=config.warmup,
+            # A warm-up's first step has a rate of 0, which a run of a step or two cannot spare.
+            warmup_steps=math.ceil(config.warmup * steps) if steps > 3 else 0,
             seed=seed,
             use_cpu=hardware.device == "cpu",
             bf16=hardware.precision == "bf16",

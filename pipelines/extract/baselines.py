@@ -1,5 +1,6 @@
 """The two other extractors that a recipe can choose."""
 
+import warnings
 from functools import cache
 from importlib import import_module, metadata
 from types import ModuleType
@@ -14,7 +15,8 @@ def missing(name: str) -> UserError:
 @cache
 def load(module: str) -> ModuleType:
     try:
-        return import_module(module)
+        with warnings.catch_warnings(action="ignore"):  # trafilatura's downloader warns of what it lacks.
+            return import_module(module)
     except ImportError as error:
         raise missing(module.partition(".")[0]) from error
 

@@ -178,3 +178,10 @@ def test_a_loss_that_is_not_finite_stops_training(policy, rankings, hardware, tm
     )
     with pytest.raises(UserError, match="nan at step 1"):
         trainer.fit()
+
+
+def test_a_single_step_changes_the_model(policy, rankings, hardware, tmp_path):
+    before = policy.model.lm_head.weight.detach().clone()
+    trees = encode_dialogs(policy.format, dialogs_of(rankings), 256).trees
+    assert Sft(policy, trees, settings.Training(), 0, hardware, tmp_path).fit()["steps"] == 1
+    assert not torch.equal(policy.model.lm_head.weight, before)
