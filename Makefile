@@ -24,15 +24,19 @@ constraints: .venv/installed-dev
 	$(BIN)/pip list --format=freeze --exclude herder --exclude pip --exclude setuptools | sed 's/+.*//'; } > constraints.txt
 
 $(BIN)/pip:
-	$(PYTHON) -c 'import sys; sys.exit("herder needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { echo "herder needs Python 3.11 or later: make PYTHON=python3.11"; exit 1; }
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+# pip compiles on one core, which is most of an install's time. A few packages ship files that cannot be compiled.
+define install
 	@echo "Installing herder in .venv. The log is .venv/install.log."
-	@$(BIN)/pip install -c constraints.txt -e . > .venv/install.log 2>&1 || { tail -20 .venv/install.log; exit 1; }
-	@touch $@
+	@$(BIN)/pip install --no-compile -c constraints.txt -e '$(1)' > .venv/install.log 2>&1 || { tail -20 .venv/install.log; exit 1; }
+	@$(BIN)/python -m compileall -q -j 0 .venv/lib >> .venv/install.log 2>&1 || true
+	@touch .venv/installed $@
+endef
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(call install,.)
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing herder and its test tools in .venv. The log is .venv/install.log."
-	@$(BIN)/pip install -c constraints.txt -e '.[dev]' > .venv/install.log 2>&1 || { tail -20 .venv/install.log; exit 1; }
-	@touch $@ .venv/installed
+	$(call install,.[dev])
