@@ -53,7 +53,8 @@ def test_each_heuristic_names_its_reason(build, prose):
     }
     log = "retrying the connection to the server failed " * 20
     rows = [{"id": id, "text": text} for id, text in texts.items()] + [{"id": "log", "text": f"{prose()}\n{log}"}]
-    built = build(rows + [{"id": str(n), "text": prose(1000)} for n in range(120)])
+    # The outlier is an eightieth of so small a reference, which caps how far it can be from it.
+    built = build(rows + [{"id": str(n), "text": prose(1000)} for n in range(120)], "corpus.heuristics.max_kl=1.5")
     assert built.reasons == {reason: reason for reason in texts}
     assert "retrying" not in built.kept["log"]["text"]
 
