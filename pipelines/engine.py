@@ -6,6 +6,7 @@ import signal
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from ..core.recipe.schema import Engine
@@ -13,22 +14,24 @@ from ..core.recipe.schema import Engine
 ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
 
 
-def import_beam() -> Any:
-    # Importing Beam logs warnings about cloud clients that are not installed.
-    usual = logging.root.manager.disable
-    logging.disable(logging.WARNING)
+@contextmanager
+def quiet_beam() -> Iterator[Any]:
+    """Beam logs to the root logger. With no handler there, Python would add one that prints for every library."""
+    logging.root.addHandler(handler := logging.NullHandler())
     try:
         import apache_beam
+
+        yield apache_beam
     finally:
-        logging.disable(usual)
-    return apache_beam
+        logging.root.removeHandler(handler)
 
 
 def dask_setup(_: Any) -> None:
     """Dask calls this in each worker, before any job."""
     # Ctrl-C reaches the whole process group. The driver answers it, and stops the workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    import_beam()
+    logging.root.addHandler(logging.NullHandler())
+    import_module("apache_beam")
 
 
 @contextmanager
@@ -70,15 +73,17 @@ def local_cluster(engine: Engine) -> Iterator[str]:
 
 def run_pipeline(address: str, function: Callable[[Any], Any], elements: list[Any]) -> None:
     """One linear pipeline. DaskRunner runs only the last of several branches."""
-    beam = import_beam()
-    from apache_beam.options.pipeline_options import PipelineOptions
-    from apache_beam.runners.dask.dask_runner import DaskRunner
+    with quiet_beam() as beam:
+        from apache_beam.options.pipeline_options import PipelineOptions
+        from apache_beam.runners.dask.dask_runner import DaskRunner
 
-    options = PipelineOptions([f"--dask_client_address={address}", "--dask_partition_size=1"], save_main_session=False)
-    pipeline = beam.Pipeline(runner=DaskRunner(), options=options)
-    pipeline | beam.Create(elements, reshuffle=False) | beam.Map(function)
-    result = pipeline.run()
-    try:
-        result.wait_until_finish()
-    finally:
-        result.client.close()
+        options = PipelineOptions(
+            [f"--dask_client_address={address}", "--dask_partition_size=1"], save_main_session=False
+        )
+        pipeline = beam.Pipeline(runner=DaskRunner(), options=options)
+        pipeline | beam.Create(elements, reshuffle=False) | beam.Map(function)
+        result = pipeline.run()
+        try:
+            result.wait_until_finish()
+        finally:
+            result.client.close()

@@ -12,7 +12,7 @@ def has_a_digit(row, response):
 """
 RECIPE = """
 extends: quickstart
-engine: {workers: 2, device: cpu, checkpoint_seconds: 0.2}
+engine: {workers: 2, device: cpu, checkpoint_seconds: 0.1}
 tokenizer: {vocabulary: 600}
 pretrain:
   model: {layers: 1, width: 32, ffn: 64}
