@@ -10,7 +10,7 @@ from typing import Any
 
 from ..core.artifacts import Artifact
 from ..core.publish import claim, publish
-from ..core.recipe.load import load_recipe
+from ..core.recipe.load import load_recipe, nested
 from ..core.recipe.schema import Recipe
 from ..core.workspace import Workspace
 from . import display
@@ -19,12 +19,7 @@ from . import display
 def recipe_from(options: Namespace, settings: dict[str, Any] | None = None) -> Recipe:
     """The recipe, then the settings that the command's own options give, then `--set`. None means not given."""
     engine = {f"engine.{name}": getattr(options, name, None) for name in ("workers", "device")}
-    overrides: list[Any] = []
-    for key, value in (engine | (settings or {})).items():
-        if value is not None:
-            for part in reversed(key.split(".")):
-                value = {part: value}
-            overrides.append(value)
+    overrides = [nested(key, value) for key, value in (engine | (settings or {})).items() if value is not None]
     return load_recipe(options.recipe, [*overrides, *options.set])
 
 

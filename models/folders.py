@@ -81,8 +81,9 @@ def load(source: Source, device: str, kind: Any, **options: Any) -> Loaded:
 def teach_chat_format(model: Any, tokenizer: Any) -> None:
     """Give a base model Llama 3's template and its tokens."""
     ended = tokenizer.eos_token_id
-    tokenizer.add_tokens([*chat.CHAT_TOKENS, *([] if tokenizer.bos_token else [chat.BEGIN])], special_tokens=True)
-    fresh = tokenizer.convert_tokens_to_ids([*chat.CHAT_TOKENS, *([] if tokenizer.bos_token else [chat.BEGIN])])
+    names = [*chat.CHAT_TOKENS, *([] if tokenizer.bos_token else [chat.BEGIN])]
+    tokenizer.add_tokens(names, special_tokens=True)
+    fresh = tokenizer.convert_tokens_to_ids(names)
     tokenizer.bos_token = tokenizer.bos_token or chat.BEGIN
     tokenizer.eos_token, tokenizer.pad_token, tokenizer.chat_template = chat.END_OF_TURN, chat.PAD, chat.TEMPLATE
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:

@@ -78,9 +78,14 @@ def read_override(override: str | dict[str, Any]) -> Layer:
     if not equals:
         raise UserError(f"--set {override}: write it as key=value, such as posttrain.rounds=3.")
     value = parse_yaml(text, f"--set {key}").value
-    for part in reversed(key.strip().split(".")):
+    return Layer(f"--set {override}", Path.cwd(), Parsed(nested(key.strip(), value)))
+
+
+def nested(key: str, value: Any) -> dict[str, Any]:
+    """`a.b` and a value, as `{a: {b: value}}`."""
+    for part in reversed(key.split(".")):
         value = {part: value}
-    return Layer(f"--set {override}", Path.cwd(), Parsed(value))
+    return value
 
 
 def subsection(section: type[Section] | None, key: Any) -> type[Section] | None:

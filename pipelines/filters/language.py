@@ -20,6 +20,7 @@ from ..text.segment import buffers, flat_spans
 from .fasttext_models import LABEL, load_fasttext
 
 CODE = "code"
+ENGLISH = ("en", "eng_latn")
 WINDOWS, WINDOW_BYTES = 4, 256
 SOURCE_SHARE, CODE_SHARE = 0.8, 0.3
 MATH_FORMULAS, MATH_SHARE = 3, 0.03
@@ -70,7 +71,7 @@ def classify(batch: pa.Table, identify: Identify) -> pa.Table:
     found = []
     for row, own in enumerate(map(slice, offsets[:-1], offsets[1:])):
         language, score = (CODE, 1.0) if code[row] >= SOURCE_SHARE else identify(sample(data[own][prose[own]]))
-        by_language = "general" if language in ("en", "eng_latn") else "multilingual"
+        by_language = "general" if language in ENGLISH else "multilingual"
         found.append((language, score, "code" if code[row] >= CODE_SHARE else "math" if math[row] else by_language))
     return pa.table(list(map(list, zip(*found, strict=True))), SCORES)
 

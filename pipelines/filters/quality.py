@@ -15,6 +15,7 @@ from ..jobs import Jobs
 from ..shards import Shard, conclude, content_key
 from ..text.cut import cut_lines
 from .fasttext_models import load_fasttext
+from .language import ENGLISH
 
 SAMPLE_CHARACTERS = 4000
 PUNCTUATION = str.maketrans(dict.fromkeys('\n.,;:!?()[]"“”', " "))
@@ -30,7 +31,7 @@ def score_shard(config: Quality, model: File, draft: Draft, shard: Shard) -> tup
     ledger = shard.ledger()
     wanted = ledger.alive
     if not config.model:
-        wanted = wanted & np.isin(ledger.array("language"), ["en", "eng_latn"]) & (ledger.array("domain") != "code")
+        wanted = wanted & np.isin(ledger.array("language"), ENGLISH) & (ledger.array("domain") != "code")
 
     def compute() -> pa.Table:
         classifier, scores = load_fasttext(model, shard.artifacts), np.full(shard.rows, np.nan, np.float32)
