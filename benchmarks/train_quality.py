@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.csv
 from scipy.stats import rankdata, spearmanr
 
-from herder.pipelines.filters.quality import plain_words
-from herder.pipelines.stages import FILTERS
+from herder.pipelines import classify
+from herder.pipelines.classify.quality import plain_words
 
 FOLDS, EXCERPTS, EXCERPT_WORDS = 5, 60, 100
 
@@ -53,7 +53,7 @@ def main() -> None:
         model = train(list(texts[folds != fold]), scores[folds != fold])
         predicted[folds == fold] = predict(model, list(texts[folds == fold]))
     print(f"Spearman over {FOLDS} folds: {spearmanr(predicted, scores).statistic:.3f}")
-    train(list(texts), scores).save_model(str(FILTERS / "quality.ftz"))
+    train(list(texts), scores).save_model(str(Path(classify.__file__).with_name("quality.ftz")))
 
 
 if __name__ == "__main__":

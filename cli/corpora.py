@@ -3,12 +3,8 @@
 from argparse import Namespace
 from typing import Any
 
-from ..core.inputs import find_tokens
-from ..core.recipe.corpus import Tokenizer
 from ..core.recipe.schema import Recipe
-from ..flows.recipe import build_corpus
 from ..pipelines.stages import curate
-from ..pipelines.tokens.stages import make_tokenizer, weigh_mix
 from .options import deliver, recipe_from, workspace_for
 
 STEPS = ("language", "dedup", "heuristics", "quality")
@@ -36,27 +32,3 @@ def extract_command(options: Namespace) -> None:
 
 def dedup_command(options: Namespace) -> None:
     curate_only(options, ("language", "dedup"))
-
-
-def corpus_command(options: Namespace) -> None:
-    tokenizer = {"name": None if options.tokenizer == "train" else options.tokenizer} if options.tokenizer else None
-    recipe = corpus_recipe(options, STEPS, {"corpus.language.keep": options.languages, "tokenizer": tokenizer})
-    assert recipe.corpus
-    with workspace_for(options, recipe) as workspace:
-        corpus, tokens = build_corpus(workspace, recipe)
-        more = {"tokens": {"key": tokens.key, **tokens.metrics}} if tokens else {}
-        files = corpus.files() | (tokens.files() if tokens else {})
-        deliver(options, corpus, files, config=recipe.corpus.keyed(), **more)
-
-
-def tokenizer_command(options: Namespace) -> None:
-    recipe = corpus_recipe(options, ())
-    assert recipe.corpus
-    with workspace_for(options, recipe) as workspace:
-        deliver(options, make_tokenizer(workspace, recipe.tokenizer or Tokenizer(), curate(workspace, recipe.corpus)))
-
-
-def mix_command(options: Namespace) -> None:
-    recipe = recipe_from(options)
-    with workspace_for(options, recipe) as workspace:
-        deliver(options, weigh_mix(workspace, recipe.mix, find_tokens(options.corpus)))

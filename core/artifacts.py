@@ -72,6 +72,8 @@ class Outcome(TypedDict, total=False):
     counts: Counts
     metrics: dict[str, Any]
     notices: list[str]
+    columns: list[str]
+    """Of a corpus stage: the columns of its ledger that belong in `documents/`."""
 
 
 @dataclass(frozen=True)

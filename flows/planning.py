@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.artifacts import Artifact, Work
 from ..core.inputs import find_model
-from ..core.recipe.corpus import Tokenizer
+from ..core.recipe.mix import Tokenizer
 from ..core.recipe.schema import Recipe
 from ..core.schedule import stages
 from ..core.workspace import Visit, Workspace

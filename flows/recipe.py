@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ..core.artifacts import Artifact, Source
 from ..core.errors import UserError
 from ..core.inputs import find_model
-from ..core.recipe.corpus import Tokenizer
+from ..core.recipe.mix import Tokenizer
 from ..core.recipe.pretrain import Pretrain
 from ..core.recipe.schema import Recipe
 from ..core.workspace import Workspace

@@ -5,10 +5,11 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.artifacts import Draft, read_json, write_json
+from ..core.artifacts import Artifact, Draft, Outcome, read_json, write_json
 from ..core.errors import UserError
 from ..core.progress import counting
 from ..core.workspace import Workspace
@@ -59,3 +60,15 @@ class Jobs:
         if failure.exists():
             raise UserError(read_json(failure))
         return [read_json(receipts / f"{number}.json") for number in range(len(descriptors))]
+
+
+def over_shards(workspace: Workspace, module: str, earlier: Artifact, *arguments: Any) -> Callable[[Draft], Outcome]:
+    """The work of a module whose `run` takes the shards as the stage before left them."""
+
+    def work(draft: Draft) -> Outcome:
+        from .shards import shards_of
+
+        run = import_module(module, __package__).run
+        return run(Jobs(workspace, draft), shards_of(workspace.artifacts, earlier), *arguments)
+
+    return work

@@ -1,30 +1,17 @@
 """The stages of curation. Each says what its result depends on, and imports its work only to do it."""
 
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from ..core.artifacts import Artifact, Draft, Outcome, Step
 from ..core.inputs import find_file, find_inputs
-from ..core.recipe.corpus import Corpus, Dedup, Heuristics, Language, Quality
+from ..core.recipe.corpus import Corpus, Dedup, Heuristics, Language
 from ..core.workspace import Workspace
-from .jobs import Jobs
+from .classify.stages import classify
+from .jobs import Jobs, over_shards
 
 FILTERS = Path(__file__).parent / "filters"
-
-
-def over_shards(workspace: Workspace, module: str, earlier: Artifact, *arguments: Any) -> Callable[[Draft], Outcome]:
-    """The work of a module whose `run` takes the shards as the stage before left them."""
-
-    def work(draft: Draft) -> Outcome:
-        from .shards import shards_of
-
-        run = import_module(module, __package__).run
-        return run(Jobs(workspace, draft), shards_of(workspace.artifacts, earlier), *arguments)
-
-    return work
 
 
 def extract_text(workspace: Workspace, config: Corpus) -> Artifact:
@@ -63,17 +50,6 @@ def apply_heuristics(workspace: Workspace, config: Heuristics, documents: Artifa
     return workspace.build("heuristics", step, over_shards(workspace, ".filters.heuristics", documents, config, words))
 
 
-def score_quality(workspace: Workspace, config: Quality, documents: Artifact) -> Artifact:
-    model = find_file(config.model or str(FILTERS / "quality.ftz"))
-    step = Step(
-        "quality",
-        1,
-        config.keyed() | {"own": not config.model},
-        {"documents": documents.key, "model": model.fingerprint},
-    )
-    return workspace.build("quality", step, over_shards(workspace, ".filters.quality", documents, config, model))
-
-
 def export_documents(workspace: Workspace, stages: Sequence[Artifact]) -> Artifact:
     step = Step("corpus", 1, inputs={"documents": stages[-1].key})
     return workspace.build("documents", step, over_shards(workspace, ".export", stages[-1], stages))
@@ -88,6 +64,5 @@ def curate(workspace: Workspace, config: Corpus) -> Artifact:
         done.append(deduplicate(workspace, config.dedup, done[-1]))
     if config.heuristics:
         done.append(apply_heuristics(workspace, config.heuristics, done[-1]))
-    if config.quality:
-        done.append(score_quality(workspace, config.quality, done[-1]))
+    done += classify(workspace, config, done[-1])
     return export_documents(workspace, done)

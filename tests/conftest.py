@@ -7,7 +7,7 @@ import pytest
 import herder.models  # noqa: F401  It turns telemetry off, before any test imports the libraries.
 from herder.core.chat import BEGIN, END
 from herder.core.example import task
-from herder.core.recipe.corpus import Tokenizer
+from herder.core.recipe.mix import Tokenizer
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 # `datasets` reports each load to its makers otherwise.

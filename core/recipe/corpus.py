@@ -1,14 +1,12 @@
-"""Settings for building a corpus, from input files to a mix of tokens."""
+"""Settings for building a corpus, from input files to documents."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .fields import Count, CountOrZero, Files, OptionalFile, OptionalModel, Positive, Section, Share
+from .classifiers import Classification
+from .fields import Count, CountOrZero, Files, OptionalFile, Positive, Section, Share
 from .reading import Extraction, Reading
-
-Domain = Literal["general", "math", "code", "multilingual"]
-Weights = dict[Domain, Annotated[float, Field(ge=0)]]
 
 
 def read_codes(value: object) -> object:
@@ -69,16 +67,7 @@ class Heuristics(Section):
     """Drop prose whose words diverge from those of its language by this many nats more than chance would."""
 
 
-class Quality(Section):
-    model: OptionalFile = None
-    """A fastText classifier. Without one, herder's own scores English prose."""
-    label: str = "__label__high"
-    """The label whose probability is the score."""
-    threshold: Share = 0.0
-    """Drop documents that score lower."""
-
-
-class Corpus(Section):
+class Corpus(Classification):
     inputs: Files = ()
     """Files, folders, globs or URLs."""
     limit: Count | None = None
@@ -88,38 +77,9 @@ class Corpus(Section):
     language: Language | None = Language()
     dedup: Dedup | None = Dedup()
     heuristics: Heuristics | None = Heuristics()
-    quality: Quality | None = Quality()
 
     @model_validator(mode="after")
     def check_language(self) -> Self:
         if not self.language and (self.dedup or self.heuristics or self.quality):
             raise ValueError("dedup, heuristics and quality work within each language, so language cannot be null")
-        return self
-
-
-class Tokenizer(Section):
-    name: OptionalModel = None
-    """A Hugging Face tokenizer's name, folder or `tokenizer.json`. Without one, a tokenizer is trained."""
-    vocabulary: Annotated[Count, Field(ge=256)] = 128_000
-    """Ordinary tokens to learn. A small corpus may yield fewer."""
-    special_tokens: Annotated[Count, Field(ge=16)] = 256
-    """Special tokens, most of them reserved, which follow the ordinary ones."""
-    sample_bytes: Count = 1_000_000_000
-    """Train on about this much text, drawn evenly from the corpus."""
-
-
-class Mix(Section):
-    weights: Weights = Field(default_factory=dict)
-    """Each domain's share of the tokens. Empty means the corpus's own shares."""
-    annealing: Weights = Field(default_factory=dict)
-    """The shares during annealing. Empty means the same as `weights`."""
-    max_epochs: Positive = 4
-    """How often a domain may be gone through."""
-    validation: Annotated[float, Field(ge=0, le=0.5)] = 0.01
-    """The share of documents that is held out."""
-
-    @model_validator(mode="after")
-    def check_weights(self) -> Self:
-        if any(weights and not sum(weights.values()) for weights in (self.weights, self.annealing)):
-            raise ValueError("at least one weight must be above 0")
         return self

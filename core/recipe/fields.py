@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -63,6 +63,7 @@ def read_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+Domain = Literal["general", "math", "code", "multilingual"]
 Count = Annotated[int, BeforeValidator(read_count), Field(gt=0)]
 CountOrZero = Annotated[int, BeforeValidator(read_count), Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -5,17 +5,18 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ..schedule import stages
-from .corpus import Corpus, Mix, Tokenizer
+from .classifiers import Classifier
+from .cluster import Cluster
+from .corpus import Corpus
 from .fields import Count, CountOrZero, Section
+from .mix import Mix, Tokenizer
 from .posttrain import Posttrain
 from .pretrain import Pretrain
 
 
-class Engine(Section):
+class Engine(Cluster):
     """How the work is done. Of these, only the precision is part of any key."""
 
-    workers: Count | None = None
-    """Processes for corpus jobs. By default one for each core."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda)$")] = "auto"
     """`auto` takes CUDA, then MPS, then the CPU."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
@@ -30,6 +31,7 @@ class Recipe(Section):
     seed: Annotated[CountOrZero, Field(lt=2**32)] = 0
     engine: Engine = Engine()
     corpus: Corpus | None = None
+    classifier: Classifier = Classifier()
     tokenizer: Tokenizer | None = None
     mix: Mix = Mix()
     pretrain: Pretrain | None = None

@@ -5,7 +5,7 @@ from pathlib import Path
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ...core.errors import UserError
 from ...core.inputs import find_model
-from ...core.recipe.corpus import Mix, Tokenizer
+from ...core.recipe.mix import Mix, Tokenizer
 from ...core.workspace import Workspace
 from ..jobs import Jobs
 

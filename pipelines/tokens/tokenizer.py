@@ -13,7 +13,7 @@ from ...core import chat
 from ...core.artifacts import Outcome, Source, read_json, write_json
 from ...core.errors import UserError
 from ...core.progress import counting
-from ...core.recipe.corpus import Tokenizer as Settings
+from ...core.recipe.mix import Tokenizer as Settings
 
 PATTERN = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
 PATTERN += r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"

@@ -5,7 +5,7 @@ from tokenizers import Tokenizer as Stock
 from transformers import AutoTokenizer
 
 from herder.core.errors import UserError
-from herder.core.recipe.corpus import Mix, Tokenizer
+from herder.core.recipe.mix import Mix, Tokenizer
 from herder.core.tokens import read_index, read_tokens
 from herder.pipelines.tokens.stages import make_tokenizer, tokenize, weigh_mix
 

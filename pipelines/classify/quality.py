@@ -10,12 +10,12 @@ from ...core.artifacts import Draft, Outcome, Step
 from ...core.documents import Counts
 from ...core.errors import UserError
 from ...core.files import File
-from ...core.recipe.corpus import Quality
+from ...core.recipe.classifiers import Quality
+from ..filters.fasttext_models import load_fasttext
+from ..filters.language import ENGLISH
 from ..jobs import Jobs
 from ..shards import Shard, conclude, content_key
 from ..text.cut import cut_lines
-from .fasttext_models import load_fasttext
-from .language import ENGLISH
 
 SAMPLE_CHARACTERS = 4000
 PUNCTUATION = str.maketrans(dict.fromkeys('\n.,;:!?()[]"“”', " "))
@@ -57,4 +57,8 @@ def run(jobs: Jobs, shards: list[Shard], config: Quality, model: File) -> Outcom
         *jobs.run("shards", partial(score_shard, config, model, jobs.draft), shards), strict=True
     )
     metrics = {"scored": sum(scored), "mean": sum(sums) / sum(scored) if sum(scored) else None}
-    return {"counts": conclude(jobs.draft, "the quality threshold", shards, counts), "metrics": metrics}
+    return {
+        "counts": conclude(jobs.draft, "the quality threshold", shards, counts),
+        "metrics": metrics,
+        "columns": ["quality"],
+    }
