@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ..core.artifacts import Artifact
-from ..core.publish import claim, publish
+from ..core.publish import claim, publish, with_sizes
 from ..core.recipe.load import load_recipe, nested
 from ..core.recipe.schema import Recipe
+from ..core.storage import place
 from ..core.workspace import Workspace
 from . import display
 
@@ -26,7 +27,7 @@ def recipe_from(options: Namespace, settings: dict[str, Any] | None = None) -> R
 @contextmanager
 def workspace_for(options: Namespace, recipe: Recipe) -> Iterator[Workspace]:
     with ExitStack() as stack:
-        private = claim(Path(options.out)) if options.out else stack.enter_context(tempfile.TemporaryDirectory())
+        private = claim(place(options.out)) if options.out else stack.enter_context(tempfile.TemporaryDirectory())
         yield stack.enter_context(Workspace(options.workspace or private, recipe.engine, options.out))
 
 
@@ -40,7 +41,7 @@ def report(options: Namespace, result: dict[str, Any], show: Callable[[dict[str,
 def deliver(options: Namespace, artifact: Artifact, files: dict[str, Path] | None = None, **more: Any) -> None:
     """Publish a stage's result in `--out`, and print it."""
     files = artifact.files() if files is None else files
-    manifest = artifact.manifest | more | {"files": {name: path.stat().st_size for name, path in files.items()}}
+    manifest = with_sizes(artifact.manifest | more, files)
     if options.out:
-        publish(Path(options.out), manifest, files)
+        publish(place(options.out), manifest, files, place(options.workspace) if options.workspace else None)
     report(options, manifest, lambda _: display.stage(manifest, options.out))

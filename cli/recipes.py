@@ -8,6 +8,7 @@ from ..core.artifacts import MANIFEST, read_json
 from ..core.errors import UserError
 from ..core.recipe.load import PRESETS, find_recipe, preset_names
 from ..core.recipe.schema import Recipe
+from ..core.storage import place
 from . import display
 from .options import recipe_from, report
 from .parser import WORKSPACE
@@ -29,7 +30,7 @@ def whole_recipe(options: Namespace) -> tuple[Recipe, Path]:
     recipe = recipe_from(options)
     if options.limit and not recipe.corpus:
         raise UserError("--limit is a trial on a corpus's first records, and this recipe has no corpus.")
-    return recipe_from(options, {"corpus.limit": options.limit}), Path(options.workspace or WORKSPACE)
+    return recipe_from(options, {"corpus.limit": options.limit}), place(options.workspace or WORKSPACE)
 
 
 def plan_command(options: Namespace) -> None:
@@ -44,7 +45,7 @@ def run_command(options: Namespace) -> None:
     (recipe, root), path = whole_recipe(options), find_recipe(options.recipe, Path()).resolve()
     # `herder init` calls every recipe the same, so there the folder tells them apart.
     name = (path.parent.name if path.stem == "recipe" else path.stem) + ("-trial" if options.limit else "")
-    summary = run_recipe(recipe, root, name, options.out and Path(options.out))
+    summary = run_recipe(recipe, root, name, options.out and place(options.out))
     report(options, summary, lambda _: display.summary(summary, summary["out"], root))
 
 

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-import os
-import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,10 +13,22 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import xxhash
-from filelock import FileLock
 
 from .documents import Counts
 from .errors import UserError
+from .storage import (
+    atomically,
+    copy_file,
+    file_sizes,
+    is_remote,
+    locked,
+    make_folder,
+    read_json,
+    remove_folder,
+    write_json,
+)
+
+__all__ = ["atomically", "read_json", "write_json"]
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -30,27 +41,6 @@ def digest(*values: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-
-
-@contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """Give a name to write to, which becomes `path` only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, value: Any) -> None:
-    with atomically(path) as partial:
-        partial.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
-
-
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
 
 
 @dataclass(frozen=True)
@@ -72,6 +62,7 @@ class Outcome(TypedDict, total=False):
     counts: Counts
     metrics: dict[str, Any]
     notices: list[str]
+    timing: dict[str, Any]
     columns: list[str]
     """Of a corpus stage: the columns of its ledger that belong in `documents/`."""
 
@@ -102,6 +93,8 @@ class Artifact:
         """Whether it has been committed, and its files are all still there."""
         try:
             sizes = read_json(self.path / MANIFEST)["files"]
+            if is_remote(self.path):
+                return sizes.items() <= file_sizes(self.path).items()
             return all((self.path / name).stat().st_size == size for name, size in sizes.items())
         except (FileNotFoundError, ValueError):
             return False
@@ -145,31 +138,50 @@ def locate(folder: Path, step: Step) -> Artifact:
     return Artifact(folder / step.stage / step.key, step.key)
 
 
-def ensure(folder: Path, step: Step, work: Work) -> Artifact:
-    """Return the step's artifact, and do the work only if it is not there."""
+def ensure(folder: Path, step: Step, work: Work, spread: bool = False) -> Artifact:
+    """Return the step's artifact, and do the work only if it is not there.
+
+    The draft is a local folder, unless the work is `spread` over workers, who must all reach it.
+    """
     artifact = locate(folder, step)
     if artifact.done:
         return artifact
-    draft = Draft(artifact.path.with_suffix(".draft"))
-    artifact.path.parent.mkdir(parents=True, exist_ok=True)
-    # The operating system frees this lock when its holder dies.
-    with FileLock(artifact.path.with_suffix(".lock")):
+    with locked(artifact.path.with_suffix(".lock")):
         if not artifact.done:
-            shutil.rmtree(artifact.path, ignore_errors=True)
-            draft.scratch.mkdir(parents=True, exist_ok=True)
-            started = time.monotonic()
-            outcome = work(draft)
-            commit(draft, artifact, step, outcome, time.monotonic() - started)
+            with drafting(artifact, spread) as draft:
+                started = time.monotonic()
+                outcome = work(draft)
+                describe(draft, step, outcome, time.monotonic() - started)
+            # Scratch goes last: a crash just before the commit must still find it whole.
+            remove_folder(Draft(artifact.path).scratch)
     return artifact
 
 
-def commit(draft: Draft, artifact: Artifact, step: Step, outcome: Outcome, seconds: float) -> None:
-    for partial in list(draft.path.rglob(".partial-*")):
-        if partial.is_file():
-            partial.unlink()
-    paths = sorted(path for path in draft.path.rglob("*") if path.is_file() and draft.scratch not in path.parents)
-    sizes = {path.relative_to(draft.path).as_posix(): path.stat().st_size for path in paths}
-    sizes.pop(MANIFEST, None)
+@contextmanager
+def drafting(artifact: Artifact, spread: bool) -> Iterator[Draft]:
+    """On a disk the draft is renamed. An object store cannot do that, so there the manifest's arrival commits."""
+    if not is_remote(artifact.path):
+        remove_folder(artifact.path)
+        make_folder((draft := Draft(artifact.path.with_suffix(".draft"))).scratch)
+        yield draft
+        draft.path.rename(artifact.path)
+    elif spread:
+        yield Draft(artifact.path)
+    else:
+        with tempfile.TemporaryDirectory(prefix="herder-") as folder:
+            make_folder((draft := Draft(Path(folder))).scratch)
+            yield draft
+            for name in [*read_json(draft.path / MANIFEST)["files"], MANIFEST]:
+                copy_file(draft.path / name, artifact.path / name)
+
+
+def describe(draft: Draft, step: Step, outcome: Outcome, seconds: float) -> None:
+    sizes = file_sizes(draft.path)
+    for name in list(sizes):
+        if unfinished := name.rpartition("/")[2].startswith(".partial-"):
+            (draft.path / name).unlink(missing_ok=True)
+        if unfinished or name == MANIFEST or name.startswith(f"{draft.scratch.name}/"):
+            del sizes[name]
     manifest = {
         "format": FORMAT,
         "stage": step.stage,
@@ -179,10 +191,8 @@ def commit(draft: Draft, artifact: Artifact, step: Step, outcome: Outcome, secon
         "inputs": step.inputs,
         "metrics": {},
         **outcome,
-        "timing": {"finished": datetime.now(UTC).isoformat(timespec="seconds"), "seconds": round(seconds, 3)},
+        "timing": {"finished": datetime.now(UTC).isoformat(timespec="seconds"), "seconds": round(seconds, 3)}
+        | outcome.get("timing", {}),
         "files": sizes,
     }
     write_json(draft.path / MANIFEST, manifest)
-    draft.path.rename(artifact.path)
-    # Scratch goes last: a crash just before the rename must still find it whole.
-    shutil.rmtree(Draft(artifact.path).scratch, ignore_errors=True)

@@ -39,13 +39,16 @@ def find_inputs(workspace: Workspace, patterns: Sequence[str]) -> Inputs:
 def without_results(workspace: Workspace, patterns: Sequence[str], files: list[File]) -> list[File]:
     """The workspace and the output may lie in a folder of inputs, and a second run must not read the first's."""
     for folder in filter(None, (workspace.out, workspace.root)):
-        inside = [p for p in patterns if Path(os.path.abspath(p)).is_relative_to(os.path.abspath(folder))]
+        inside = [pattern for pattern in patterns if lies_in(pattern, folder)]
         if inside and folder == workspace.out:
             raise UserError(f"The results would replace their own input, {inside[0]}. Name another folder for them.")
         if not inside:
-            prefix = os.path.abspath(folder) + os.sep
-            files = [file for file in files if not os.path.abspath(file.path).startswith(prefix)]
+            files = [file for file in files if not lies_in(file.path, folder)]
     return files
+
+
+def lies_in(name: str, folder: Path) -> bool:
+    return (os.path.abspath(name) + os.sep).startswith(os.path.abspath(str(folder)) + os.sep)
 
 
 def find_file(name: str) -> File:

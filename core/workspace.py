@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from .artifacts import Artifact, Step, Work, ensure, locate
+from .artifacts import Artifact, Draft, Outcome, Step, Work, ensure, locate
 from .progress import announce, working_on
 from .recipe.schema import Engine
+from .storage import copy_tree, is_remote, local_side, place
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -23,6 +24,7 @@ class Visit:
     step: Step
     artifact: Artifact
     cached: bool
+    spread: bool
 
     def describe(self) -> dict[str, Any]:
         return {"title": self.title, "stage": self.step.stage, "key": self.step.key, "cached": self.cached}
@@ -33,7 +35,7 @@ class Workspace:
 
     def __init__(self, root: Path | str, engine: Engine | None = None, out: Path | str | None = None) -> None:
         """`out` is where the results will be published."""
-        self.root, self.out = Path(root).absolute(), Path(out).absolute() if out else None
+        self.root, self.out = place(root), place(out) if out else None
         self.engine = engine or Engine()
         self.visits: list[Visit] = []
         self.titles: list[str] = []
@@ -42,19 +44,33 @@ class Workspace:
 
     @property
     def artifacts(self) -> Path:
+        """Those that workers make and read."""
         return self.root / "artifacts"
 
-    def build(self, title: str, step: Step, work: Work) -> Artifact:
-        artifact = locate(self.artifacts, step)
-        visit = Visit(" · ".join([*self.titles, title]), step, artifact, artifact.done)
+    def build(self, title: str, step: Step, work: Work, spread: bool = False) -> Artifact:
+        """A step that is not `spread` over workers runs here, and stays on this machine if the workspace is remote."""
+        artifact = locate(self.artifacts if spread else local_side(self.root) / "artifacts", step)
+        visit = Visit(" · ".join([*self.titles, title]), step, artifact, artifact.done, spread)
         self.visits.append(visit)
         self.perform(visit, work)
         return artifact
 
+    def share(self, name: Path | str, key: str) -> str:
+        """A name by which every worker can reach a file or folder of this machine. `key` stands for its content."""
+        if "://" in str(name) or not (self.engine.elsewhere or is_remote(self.root)):
+            return str(name)
+
+        def work(draft: Draft) -> Outcome:
+            copy_tree(Path(name), draft.path / Path(name).name)
+            return {}
+
+        step = Step("shared", 1, {"name": Path(name).name}, {"content": key})
+        return str(ensure(self.artifacts, step, work).path / Path(name).name)
+
     def perform(self, visit: Visit, work: Work) -> None:
         started = time.monotonic()
         with working_on(visit.title):
-            ensure(self.artifacts, visit.step, work)
+            ensure(visit.artifact.path.parent.parent, visit.step, work, visit.spread)
         announce(visit.title, "cached" if visit.cached else f"{time.monotonic() - started:.1f} s")
 
     def flow(

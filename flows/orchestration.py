@@ -17,6 +17,7 @@ from ..core.artifacts import Work
 from ..core.errors import UserError
 from ..core.progress import announce
 from ..core.recipe.schema import Engine, Recipe
+from ..core.storage import local_side
 from ..core.workspace import Visit, Workspace
 from .history import RunRecord, read_runs
 from .recipe import Result, follow_recipe
@@ -99,7 +100,7 @@ def orchestrate(recipe: Recipe, workspace: Orchestrated, url: str) -> Result:
     with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
         if problem := client.api_healthcheck():
             raise UserError(f"The Prefect server named by PREFECT_API_URL does not answer: {problem}")
-        close_killed_runs(client, workspace.root)
+        close_killed_runs(client, local_side(workspace.root))
         try:
             with tags(f"herder-{workspace.record.id}"), workspace:
                 return workspace.enclose("recipe", lambda: follow_recipe(workspace, recipe))

@@ -1,6 +1,7 @@
-"""The first stage: each input split becomes a shard of text, unless an earlier build has made it."""
+"""The first stage: each input split becomes text, unless an earlier build has made it, and the text becomes shards."""
 
-import shutil
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,31 +9,51 @@ from typing import Any
 from ..core.artifacts import Draft, Outcome, Step, ensure
 from ..core.files import File
 from ..core.recipe.corpus import Corpus
+from ..core.storage import make_folder, open_table, remove_folder
 from .jobs import Jobs
-from .read import Split, extract_split, plan_splits
-from .shards import Ledger, Shard, conclude
+from .read import Split, extract_split, plan_splits, share_read
+from .shards import Shard, conclude
+
+SHARD_ROWS, SHARD_BYTES = 60_000, 200_000_000
 
 
-def ingest_split(config: Corpus, method: Step, artifacts: Path, stage: Draft, numbered: tuple[int, Split]) -> Any:
-    number, split = numbered
-
+def ingest_split(config: Corpus, method: Step, artifacts: Path, split: Split) -> dict[str, Any]:
     def work(draft: Draft) -> Outcome:
-        shutil.rmtree(draft.path)
-        draft.path.mkdir()
+        remove_folder(draft.path)
+        make_folder(draft.path)
         report = extract_split(split, config.reading, config.extraction, draft.path)
         return {"counts": report["counts"], "notices": report["damage"]}
 
     text = ensure(artifacts, Step("text", method.version, method.config, method.inputs | {"split": split.key}), work)
-    Ledger.blank(Shard(number, text.counts["kept"], text.key, artifacts, stage.path)).save(stage)
-    return text.key, text.counts, text.manifest["notices"]
+    runs = list(runs_of(text.path / "text.parquet"))
+    return {"key": text.key, "counts": text.counts, "notices": text.manifest["notices"], "runs": runs}
 
 
-def run(jobs: Jobs, files: list[File], config: Corpus, method: Step) -> Outcome:
+def runs_of(text: Path) -> Iterator[tuple[int, list[int]]]:
+    """The rows and the row groups of each shard. A file that could not be split still gives shards of a usual size."""
+    with open_table(text) as file:
+        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+    rows, size, run = 0, 0, list[int]()
+    for number, group in enumerate(groups):
+        if run and (rows + group.num_rows > SHARD_ROWS or size + group.total_byte_size > SHARD_BYTES):
+            yield rows, run
+            rows, size, run = 0, 0, []
+        rows, size, run = rows + group.num_rows, size + group.total_byte_size, [*run, number]
+    yield rows, run
+
+
+def run(jobs: Jobs, files: list[File], config: Corpus, method: Step, examples: list[File]) -> Outcome:
+    """`examples` are those of the files that lie in this machine's workspace."""
+    files = [jobs.share(file) if file in examples else file for file in files]
     splits, artifacts = plan_splits(files, config.reading, config.limit), jobs.workspace.artifacts
-    found = jobs.run("splits", partial(ingest_split, config, method, artifacts, jobs.draft), list(enumerate(splits)))
-    shards = [Shard(n, counts["kept"], key, artifacts, jobs.draft.path) for n, (key, counts, _) in enumerate(found)]
-    notices = list(dict.fromkeys(notice for *_, own in found for notice in own))
+    texts = jobs.run("splits", partial(ingest_split, config, method, artifacts), splits)
+    shards: list[Shard] = []
+    for split, text in zip(splits, texts, strict=True):
+        first = Shard(0, 0, text["key"], [], split.title, split.files[0].origin, artifacts, jobs.draft.path)
+        shards += [replace(first, number=n, rows=r, groups=g) for n, (r, g) in enumerate(text["runs"], len(shards))]
+    notices = list(dict.fromkeys(notice for text in texts for notice in text["notices"]))
     return {
-        "counts": conclude(jobs.draft, "extraction", shards, [part[1] for part in found], notices),
+        "counts": conclude(jobs.draft, "extraction", shards, [text["counts"] for text in texts], notices),
         "notices": notices,
+        "metrics": {"share_read": share_read(files, splits)} if config.limit else {},
     }

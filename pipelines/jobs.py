@@ -1,33 +1,26 @@
 """A job calls one function on many shards. Each leaves a receipt, which is its result, its progress and its resume."""
 
-import os
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
 from importlib import import_module
-from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.artifacts import Artifact, Draft, Outcome, read_json, write_json
+from ..core.artifacts import Artifact, Draft, Outcome, Step
 from ..core.errors import UserError
-from ..core.progress import counting
+from ..core.files import File
+from ..core.progress import announce, counting
+from ..core.storage import file_names, is_remote, read_each, read_json, remove_folder
 from ..core.workspace import Workspace
-from .engine import local_cluster, run_pipeline
+from .engine.runners import DaskRunner, OtherRunner, WorkersDied, prepare, start_runner
+from .engine.worker import Attempt, herder_version
 
 Element = TypeVar("Element")
-
-
-def attempt(function: Callable[[Any], Any], receipts: Path, element: tuple[int, Any]) -> int:
-    """A user's error travels as a file, since runners wrap exceptions. It also ends the job early."""
-    number, descriptor = element
-    receipt, failure = receipts / f"{number}.json", receipts.with_suffix(".failure")
-    if not (receipt.exists() or failure.exists()):
-        try:
-            write_json(receipt, function(descriptor))
-        except UserError as error:
-            write_json(failure, str(error))
-    return number
+# Longer than it takes to replace a worker that has a nanny.
+DESERTED_SECONDS = 5
 
 
 @dataclass
@@ -36,39 +29,104 @@ class Jobs:
 
     workspace: Workspace
     draft: Draft
+    seconds: float = 0.0
+    """The time that workers have spent on elements, without what they loaded."""
 
     def run(self, title: str, function: Callable[[Element], Any], descriptors: Sequence[Element]) -> list[Any]:
-        receipts = self.draft.scratch / "receipts" / title
-        receipts.mkdir(parents=True, exist_ok=True)
-        failure = receipts.with_suffix(".failure")
-        failure.unlink(missing_ok=True)
-        update, over = counting(title, len(descriptors)), threading.Event()
+        """An element that kills workers is named by its `title`, if it has one."""
+        version = herder_version() if self.workspace.engine.elsewhere else None
+        attempt = Attempt(function, self.draft.scratch / "jobs" / title, version)
+        attempt.failure.unlink(missing_ok=True)
+        remove_folder(attempt.marks)
+        done = set(file_names(attempt.receipts))
+        if waiting := [element for element in enumerate(descriptors) if f"{element[0]}.json" not in done]:
+            Watch(title, attempt, descriptors, self.workspace.service(start_runner)).run(waiting)
+        if attempt.failure.exists():
+            raise UserError(read_json(attempt.failure))
+        receipts = read_each(read_json, [attempt.receipts / f"{number}.json" for number in range(len(descriptors))])
+        self.seconds += sum(receipt["seconds"] for receipt in receipts)
+        return [receipt["result"] for receipt in receipts]
 
-        def watch() -> None:
-            while not over.wait(0.25 + len(descriptors) / 10_000):
-                update(sum(not name.startswith(".") for name in os.listdir(receipts)))
-
-        waiting = [element for element in enumerate(descriptors) if not (receipts / f"{element[0]}.json").exists()]
-        if waiting:
-            watcher = threading.Thread(target=watch, daemon=True)
-            watcher.start()
-            try:
-                run_pipeline(self.workspace.service(local_cluster), partial(attempt, function, receipts), waiting)
-            finally:
-                over.set()
-                watcher.join()
-        if failure.exists():
-            raise UserError(read_json(failure))
-        return [read_json(receipts / f"{number}.json") for number in range(len(descriptors))]
+    def share(self, file: File) -> File:
+        """The file, where every worker can reach it."""
+        return replace(file, path=self.workspace.share(file.path, file.fingerprint))
 
 
-def over_shards(workspace: Workspace, module: str, earlier: Artifact, *arguments: Any) -> Callable[[Draft], Outcome]:
-    """The work of a module whose `run` takes the shards as the stage before left them."""
+@dataclass
+class Watch:
+    """Runs a job, shows its progress, and notices a shard that kills every worker it meets."""
+
+    title: str
+    attempt: Attempt
+    descriptors: Sequence[Any]
+    runner: DaskRunner | OtherRunner
+
+    def run(self, waiting: list[tuple[int, Any]]) -> None:
+        over = threading.Event()
+        watcher = threading.Thread(target=self.watch, args=(over,), daemon=True)
+        watcher.start()
+        try:
+            self.runner.run(self.attempt, waiting)
+        except (WorkersDied, CancelledError):
+            pass
+        finally:
+            over.set()
+            watcher.join()
+        if not self.attempt.failure.exists() and len(file_names(self.attempt.receipts)) < len(self.descriptors):
+            raise UserError(self.stopped())
+
+    def watch(self, over: threading.Event) -> None:
+        update, manned = counting(self.title, len(self.descriptors)), time.monotonic()
+        pause, said = (2 if is_remote(self.attempt.folder) else 0.25) + len(self.descriptors) / 10_000, False
+        while not over.wait(pause):
+            update(len(file_names(self.attempt.receipts)))
+            if self.runner.workers():
+                manned, said = time.monotonic(), False
+            elif time.monotonic() - manned > DESERTED_SECONDS and not said:
+                deaths, names = self.deadliest()
+                if deaths > 1:
+                    return self.runner.cancel()
+                announce(self.title, "is waiting for a worker" + (f". One died on {names}" if deaths else ""))
+                said = True
+
+    def deadliest(self) -> tuple[int, str]:
+        """The most workers that any element has outlived, and the elements that have."""
+        done = {name.partition(".")[0] for name in file_names(self.attempt.receipts)}
+        begun = Counter(name.partition("-")[0] for name in file_names(self.attempt.marks))
+        deaths = {int(number): count for number, count in begun.items() if number not in done}
+        most = max(deaths.values(), default=0)
+        worst = [number for number in sorted(deaths) if deaths[number] == most]
+        return most, " or ".join(getattr(self.descriptors[n], "title", f"part {n}") for n in worst[:5])
+
+    def stopped(self) -> str:
+        deaths, names = self.deadliest()
+        if deaths < 2:
+            return f'The cluster stopped during "{self.title}". The same command goes on from here.'
+        return (
+            f'{deaths} workers died on {names}, in the job "{self.title}". They may have run out of memory. '
+            "Give each more, or leave that input out. Finished work is kept."
+        )
+
+
+def with_jobs(workspace: Workspace, title: str, step: Step, run: Callable[[Jobs], Outcome]) -> Artifact:
+    """Build a stage whose work is spread over workers."""
 
     def work(draft: Draft) -> Outcome:
+        prepare(workspace.engine)
+        outcome = run(jobs := Jobs(workspace, draft))
+        return outcome | {"timing": {"worker_seconds": round(jobs.seconds, 3)}}
+
+    return workspace.build(title, step, work, spread=True)
+
+
+def over_shards(
+    workspace: Workspace, title: str, step: Step, module: str, earlier: Artifact, *arguments: Any
+) -> Artifact:
+    """Build a stage by a module whose `run` takes the jobs, the shards as `earlier` left them, and the arguments."""
+
+    def run(jobs: Jobs) -> Outcome:
         from .shards import shards_of
 
-        run = import_module(module, __package__).run
-        return run(Jobs(workspace, draft), shards_of(workspace.artifacts, earlier), *arguments)
+        return import_module(module, __package__).run(jobs, shards_of(workspace.artifacts, earlier), *arguments)
 
-    return work
+    return with_jobs(workspace, title, step, run)

@@ -80,6 +80,8 @@ class Corpus(Classification):
 
     @model_validator(mode="after")
     def check_language(self) -> Self:
-        if not self.language and (self.dedup or self.heuristics or self.quality):
+        if not self.language and (
+            self.dedup or self.heuristics or any(getattr(self, name) for name in Classification.model_fields)
+        ):
             raise ValueError("dedup, heuristics and quality work within each language, so language cannot be null")
         return self

@@ -17,7 +17,7 @@ def score_quality(workspace: Workspace, config: Quality, documents: Artifact) ->
         config.keyed() | {"own": not config.model},
         {"documents": documents.key, "model": model.fingerprint},
     )
-    return workspace.build("quality", step, over_shards(workspace, ".classify.quality", documents, config, model))
+    return over_shards(workspace, "quality", step, ".classify.quality", documents, config, model)
 
 
 def classify(workspace: Workspace, config: Classification, documents: Artifact) -> list[Artifact]:

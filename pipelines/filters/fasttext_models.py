@@ -8,11 +8,14 @@ from typing import Any
 from ...core.artifacts import Draft, Outcome, Step, ensure
 from ...core.errors import UserError
 from ...core.files import File, open_file
+from ...core.storage import local_copy
+from ..engine.worker import loading
 
 LABEL = "__label__"
 
 
 @lru_cache(4)
+@loading()
 def load_fasttext(file: File, artifacts: Path) -> Any:
     import fasttext
 
@@ -24,7 +27,7 @@ def load_fasttext(file: File, artifacts: Path) -> Any:
     step = Step("download", 1, inputs={"file": file.fingerprint})
     try:
         return fasttext.load_model(
-            str(ensure(artifacts, step, download).path / "model") if "://" in file.path else file.path
+            str(local_copy(ensure(artifacts, step, download).path / "model")) if "://" in file.path else file.path
         )
     except ValueError:
         raise UserError(f"{file.name} is not a fastText model.") from None

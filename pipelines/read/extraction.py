@@ -41,9 +41,9 @@ class Notices:
 
 
 def extract_split(split: Split, reading: Reading, extraction: Extraction, folder: Path) -> SplitReport:
-    kept, dropped, notices = 0, Counter[str](), Notices(split.name)
+    kept, dropped, notices = 0, Counter[str](), Notices(split.title)
     with tempfile.TemporaryFile(dir=folder) as spool, open_parquet(folder / "dropped.parquet", DROPS) as drop_file:
-        texts, drops = TextWriter(spool, split.name), DropWriter(drop_file)
+        texts, drops = TextWriter(spool, split.title), DropWriter(drop_file)
         for item in read_split(split, reading):
             if isinstance(item, Document):
                 try:

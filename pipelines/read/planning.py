@@ -38,6 +38,9 @@ def _splits(files: list[File], config: Reading) -> Iterator[Split]:
     load = 0.0
     for file in files:
         grouped = _is_grouped(file)
+        if group and group[0].origin != file.origin:
+            yield Split(tuple(group), config)
+            group, load = [], 0.0
         if grouped:
             # Where a group ends depends on that file alone, so a new file changes one group and not all after it.
             size = 0 if file.form.format == Format.UNKNOWN else file.size or 0

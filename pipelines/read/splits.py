@@ -1,8 +1,9 @@
 """A worker's share of the input, and what is in it."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import IO
 
 from ...core.artifacts import digest
 from ...core.files import File, open_file
@@ -16,6 +17,7 @@ from .tables import read_table
 from .whole_files import read_whole_file, unknown_types
 
 VERSION = 1
+Opener = Callable[[File], IO[bytes]]
 
 
 @dataclass(frozen=True)
@@ -33,29 +35,29 @@ class Split:
         return digest(VERSION, files, settings, self.part, self.limit)
 
     @property
-    def name(self) -> str:
+    def title(self) -> str:
         first = self.files[0].name
         if self.part:
             return f"{first}, bytes {self.part.start:,} to {self.part.end:,}"
         return first if len(self.files) == 1 else f"{first} and {len(self.files) - 1:,} more files"
 
 
-def read_split(split: Split, config: Reading) -> Generator[Item]:
+def read_split(split: Split, config: Reading, opener: Opener = open_file) -> Generator[Item]:
     records = 0
     yield from unknown_types([file for file in split.files if file.form.format == Format.UNKNOWN])
     for file in split.files:
-        for item in _read_file(file, split.part, config):
+        for item in _read_file(file, split.part, config, opener):
             yield item
             records += not isinstance(item, Notice)
             if records == split.limit:
                 return
 
 
-def _read_file(file: File, part: ByteRange | None, config: Reading) -> Iterator[Item]:
+def _read_file(file: File, part: ByteRange | None, config: Reading, opener: Opener) -> Iterator[Item]:
     format = file.form.format
     if format == Format.UNKNOWN:
         return
-    with open_file(file) as raw:
+    with opener(file) as raw:
         if format in (Format.WARC, Format.ARC):
             yield from read_archive(file, raw, part, config)
         elif format in TABLES:

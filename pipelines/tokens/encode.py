@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 from ...core.artifacts import Draft, Outcome, Source, Step, ensure, file_digest, read_json
 from ...core.documents import tally
-from ...core.publish import link_or_copy
+from ...core.storage import copy_file
 from ...core.tokens import token_dtype, write_index
 from ..jobs import Jobs
 from .tokenizer import lots
@@ -60,7 +60,7 @@ def encode_shard(source: Source, artifacts: Path, folder: Path, documents: Path)
     step = Step("token-shard", 1, inputs={"documents": file_digest(documents), "tokenizer": source.key})
     shard = ensure(artifacts, step, partial(encode_file, source, documents))
     for name in shard.manifest["files"]:
-        link_or_copy(shard.path / name, folder / Path(name).with_stem(documents.stem))
+        copy_file(shard.path / name, folder / Path(name).with_stem(documents.stem))
     return shard.metrics["documents"], shard.metrics["tokens"]
 
 

@@ -1,0 +1,199 @@
+"""Folders that herder writes to: on a disk, or in an object store such as S3."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from filelock import FileLock
+
+from .errors import UserError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+LINK_BYTES = 1 << 20
+REMOTE_READERS = 16
+Value = TypeVar("Value")
+
+
+def place(name: Path | str) -> Path:
+    """An absolute path. For a URL it is a `UPath`, which has `Path`'s methods but is of no use to `open` or `os`."""
+    if "://" not in str(name):
+        return Path(name).absolute()
+    from upath import UPath
+
+    try:
+        # Other processes write here too, so no listing can be trusted twice.
+        path: Any = UPath(str(name).rstrip("/"), use_listings_cache=False)
+        return path if path.fs and path.protocol != "file" else Path(path.path)
+    except (ImportError, ValueError) as error:
+        raise UserError(f"{name} cannot be used: {error}. For S3, run `pip install '.[s3]'`.") from None
+
+
+def is_remote(path: Path) -> bool:
+    return not isinstance(path, Path)
+
+
+def locator(path: Any) -> tuple[Any, str]:
+    """A remote path's file system, and its name there."""
+    return path.fs, path.path
+
+
+def local_side(path: Path) -> Path:
+    """The path itself if it is local, and otherwise its counterpart in the user's cache."""
+    if not is_remote(path):
+        return path
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "herder")
+    return cache / hashlib.sha256(str(path).encode()).hexdigest()[:24] / path.name
+
+
+def make_folder(path: Path) -> None:
+    """An object store has no folders, and asking for one would make a bucket."""
+    if not is_remote(path):
+        path.mkdir(parents=True, exist_ok=True)
+
+
+def locked(path: Path) -> FileLock:
+    """The operating system frees this lock when its holder dies. For a remote path, it holds on this machine only."""
+    make_folder(local_side(path).parent)
+    return FileLock(local_side(path))
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Give a local name to write to, which becomes `path` only once it is whole."""
+    if is_remote(path):
+        with tempfile.TemporaryDirectory(prefix="herder-") as folder:
+            yield Path(folder, path.name)
+            copy_file(Path(folder, path.name), path)
+        return
+    make_folder(path.parent)
+    partial = path.with_name(f".partial-{secrets.token_hex(6)}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def file_sizes(folder: Path) -> dict[str, int]:
+    """Every file under a folder, by its name from there."""
+    if is_remote(folder):
+        system, root = locator(folder)
+        found = system.find(root, detail=True).items()
+        return {name[len(root) + 1 :]: info["size"] for name, info in sorted(found) if name[len(root) + 1 :]}
+    return {p.relative_to(folder).as_posix(): p.stat().st_size for p in sorted(folder.rglob("*")) if p.is_file()}
+
+
+def file_names(folder: Path) -> list[str]:
+    """What lies directly in a folder, apart from hidden and unfinished files."""
+    try:
+        return sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
+    except FileNotFoundError:
+        return []
+
+
+def remove_folder(folder: Path) -> None:
+    if is_remote(folder):
+        system, root = locator(folder)
+        with suppress(FileNotFoundError):
+            system.rm(root, recursive=True)
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def copy_file(source: Path, target: Path) -> None:
+    """Large files are linked, to save space. Small ones are those that people edit, and the cache must not change."""
+    make_folder(target.parent)
+    if is_remote(target):
+        system, name = locator(target)
+        if not is_remote(source):
+            system.put_file(str(source), name)
+        elif locator(source)[0] == system:
+            system.cp_file(locator(source)[1], name)
+        else:
+            with atomically(target) as partial:
+                copy_file(source, partial)
+        return
+    with atomically(target) as partial:
+        if is_remote(source):
+            system, name = locator(source)
+            return system.get_file(name, str(partial))
+        if source.stat().st_size >= LINK_BYTES:
+            with suppress(OSError):  # Another disk, or one without links.
+                return os.link(source, partial)
+        shutil.copy2(source, partial)
+
+
+def copy_tree(source: Path, target: Path) -> None:
+    """A file, or all that is in a folder."""
+    if source.is_file():
+        return copy_file(source, target)
+    for name in file_sizes(source):
+        copy_file(source / name, target / name)
+
+
+def local_copy(name: Path | str) -> Path:
+    """A file or folder of an artifact, where a library can open it. It never changes, so it is fetched once."""
+    if is_remote(path := place(name)):
+        local = local_side(path)
+        with locked(local.with_name(".lock")):
+            if not local.exists():
+                remove_folder(partial := local.with_name(".partial"))
+                copy_tree(path, partial)
+                partial.rename(local)
+    return local_side(path)
+
+
+def read_each(read: Callable[[Path], Value], paths: Sequence[Path]) -> list[Value]:
+    """An object store is slow to answer, but answers many at once."""
+    if len(paths) < 2 or not is_remote(paths[0]):
+        return list(map(read, paths))
+    with ThreadPoolExecutor(REMOTE_READERS) as pool:
+        return list(pool.map(read, paths))
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomically(path) as partial:
+        partial.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def open_arrow(path: Path) -> Any:
+    """A file for Arrow to read parts of."""
+    import pyarrow as pa
+
+    return path.open("rb", cache_type="none") if is_remote(path) else pa.OSFile(str(path))  # type: ignore[call-overload]
+
+
+@contextmanager
+def open_table(path: Path) -> Iterator["pq.ParquetFile"]:
+    import pyarrow.parquet as pq
+
+    with open_arrow(path) as stream:
+        yield pq.ParquetFile(stream, pre_buffer=is_remote(path))
+
+
+def read_table(path: Path, *columns: str) -> "pa.Table":
+    """Those of the named columns that a Parquet file has, or all."""
+    with open_table(path) as file:
+        return file.read(list(columns) or None, use_threads=False)
+
+
+def write_table(path: Path, table: "pa.Table", **options: Any) -> None:
+    import pyarrow.parquet as pq
+
+    with atomically(path) as partial:
+        pq.write_table(table, partial, **options)
