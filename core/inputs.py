@@ -9,10 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .artifacts import Source, digest
+from .artifacts import MANIFEST, Source, digest
 from .errors import UserError
 from .example import PREFIX, example_data
 from .files import File, find_files
+from .storage import file_names, place
 from .workspace import Workspace
 
 
@@ -28,9 +29,13 @@ class Inputs:
         return [*self.found, *(find_files(self.awaited) if self.awaited else [])]
 
 
+def absolute(name: str) -> str:
+    return name if "://" in name else str(Path(name).absolute())
+
+
 def find_inputs(workspace: Workspace, patterns: Sequence[str]) -> Inputs:
     examples = [example_data(workspace, pattern) for pattern in patterns if pattern.startswith(PREFIX)]
-    others = [p if "://" in p else str(Path(p).absolute()) for p in patterns if not p.startswith(PREFIX)]
+    others = [absolute(p) for p in patterns if not p.startswith(PREFIX)]
     found = without_results(workspace, others, find_files(others)) if others else []
     key = digest([[file.name, file.fingerprint] for file in found], [example.key for example in examples])
     return Inputs(key, found, [example.path for example in examples])
@@ -52,10 +57,21 @@ def lies_in(name: str, folder: Path) -> bool:
 
 
 def find_file(name: str) -> File:
-    found = find_files([name if "://" in name else str(Path(name).absolute())])
+    found = find_files([absolute(name)])
     if len(found) > 1:
         raise UserError(f"{name} should be one file, but matches {len(found)}.")
     return found[0]
+
+
+def find_corpus(workspace: Workspace, name: str) -> list[tuple[File, File | None]]:
+    """The files of an earlier corpus's documents, each with its ledger if it has one."""
+    if not ((folder := place(name)) / MANIFEST).exists() or not file_names(folder / "documents"):
+        raise UserError(f"{name} is not a corpus that herder wrote. `herder extract` makes one of any documents.")
+    if folder == workspace.out:
+        raise UserError(f"The results would replace {name}, which they are compared with. Name another folder.")
+    ledgers = find_files([str(folder / "ledger")]) if file_names(folder / "ledger") else []
+    by_name = {file.name: file for file in ledgers}
+    return [(file, by_name.get(file.name)) for file in find_files([str(folder / "documents")])]
 
 
 def find_folder(name: str | Path, part: str) -> Source:

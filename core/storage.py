@@ -48,12 +48,15 @@ def locator(path: Any) -> tuple[Any, str]:
     return path.fs, path.path
 
 
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "herder")
+
+
 def local_side(path: Path) -> Path:
     """The path itself if it is local, and otherwise its counterpart in the user's cache."""
     if not is_remote(path):
         return path
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "herder")
-    return cache / hashlib.sha256(str(path).encode()).hexdigest()[:24] / path.name
+    return user_cache() / hashlib.sha256(str(path).encode()).hexdigest()[:24] / path.name
 
 
 def make_folder(path: Path) -> None:

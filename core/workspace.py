@@ -106,3 +106,10 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.stop_services()
+
+
+class DryRun(Workspace):
+    """Notes which steps are asked for, and runs none."""
+
+    def perform(self, visit: Visit, work: Work) -> None:
+        pass

@@ -4,19 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..core.artifacts import Artifact, Work
+from ..core.artifacts import Artifact
 from ..core.inputs import find_model
 from ..core.recipe.mix import Tokenizer
 from ..core.recipe.schema import Recipe
 from ..core.schedule import stages
-from ..core.workspace import Visit, Workspace
+from ..core.workspace import DryRun, Visit
 from .history import read_runs
 from .recipe import follow_recipe
-
-
-class DryRun(Workspace):
-    def perform(self, visit: Visit, work: Work) -> None:
-        pass
 
 
 def training_size(recipe: Recipe) -> dict[str, Any] | None:

@@ -7,8 +7,8 @@ from ..core.progress import announce, working_on
 from ..core.publish import claim, publish
 from ..core.recipe.schema import Recipe
 from ..core.storage import local_side, place
+from ..core.workspace import DryRun
 from .history import RunRecord
-from .planning import DryRun
 from .recipe import follow_recipe
 from .server import prefect_server
 from .summary import result_files, summarise

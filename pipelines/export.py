@@ -1,22 +1,36 @@
-"""Write out what was kept, as `documents/`, and what was not, as `dropped/`."""
+"""Write out what was kept, as `documents/`, what was not, as `dropped/`, and every score, as `ledger/`."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..core.artifacts import Artifact, Draft, Outcome, atomically
+from ..core.artifacts import Artifact, Draft, Outcome, digest
 from ..core.documents import tally
+from ..core.recipe.corpus import MinHash
+from ..core.storage import atomically, open_table, read_each, read_table, write_table
+from .dedup.earlier import METHOD
+from .dedup.fingerprints import fingerprints, method
 from .jobs import Jobs
+from .personal.findings import findings_of
+from .personal.patterns import KINDS
+from .personal.redaction import redact
 from .read import conform, unify_schemas
-from .shards import Shard
+from .shards import LINE_RULES, Ledger, Shard
 from .text.cut import cut_lines
 
-EXPORTED = ("language", "language_score", "domain", "quality")
 DROPPED = pa.schema(dict.fromkeys(("id", "url", "reason", "duplicate_of"), pa.string()))
+# A later build compares with the exported text. Once that has lost this share, it needs the first signature too.
+CHANGED = 0.02
+TEXT = b"herder.text"
+LISTED_SOURCES = 100
 
 
 def add_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
@@ -29,44 +43,111 @@ def add_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
     )
 
 
-def export_shard(schema: pa.Schema, draft: Draft, shard: Shard) -> tuple[int, dict[str, int]]:
-    ledger = shard.ledger()
-    alive, scores = ledger.alive, [name for name in EXPORTED if name in ledger.columns]
-    unread = pq.ParquetFile(shard.folder / "dropped.parquet").read()
-    refused = shard.read("id", "url").append_column("reason", ledger["reason"])
-    refused = refused.append_column("duplicate_of", ledger["duplicate_of"]).filter(~alive)
-    dropped = pa.concat_tables([conform(unread, DROPPED), conform(refused, DROPPED)])
-    if len(dropped) or not shard.number:
-        with atomically(draft.path / "dropped" / f"{shard.name}.parquet") as path:
-            pq.write_table(dropped, path, compression="zstd")
-    if not alive.any():
-        return 0, {}
-    size, writer = 0, None
-    with atomically(draft.path / "documents" / f"{shard.name}.parquet") as path:
-        for rows, batch in shard.batches():
-            table = conform(cut_lines(batch, ledger["removed_lines"][rows]), schema)
-            for name in scores:
-                table = add_column(table, name, ledger[name][rows])
-            if len(table := table.filter(alive[rows])):
-                writer = writer or pq.ParquetWriter(path, table.schema, compression="zstd")
+def counted(column: pa.Array | pa.ChunkedArray) -> dict[str, int]:
+    return {own["values"]: own["counts"] for own in column.value_counts().to_pylist()}
+
+
+@dataclass
+class Export:
+    schema: pa.Schema
+    columns: list[str]
+    redacted: Sequence[str]
+    minhash: MinHash | None
+    draft: Draft
+
+    def write_shard(self, shard: Shard) -> dict[str, Any]:
+        ledger, names = shard.ledger(), shard.read("id", "url", "source")
+        sizes, redactions = self.write_documents(ledger)
+        if self.redacted:
+            ledger.record(pa.table({"redactions": pa.array(redactions.sum(1), pa.int32(), mask=~ledger.alive)}))
+        self.write_dropped(ledger, names)
+        self.write_ledger(ledger, names, sizes[1] < (1 - CHANGED) * sizes[0])
+        kept = {name: ledger[name] for name in ("language", "domain") if name in ledger.columns} | {
+            "source": names["source"]
+        }
+        return {f"{name}s": counted(column.filter(ledger.alive)) for name, column in kept.items()} | {
+            "redacted": dict(zip(KINDS, redactions.sum(0).tolist(), strict=True)),
+            "bytes": {"text": int(sizes[1].sum())},
+        }
+
+    def write_documents(self, ledger: Ledger) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's bytes before and after, and its redactions of each kind."""
+        shard, alive, writer = ledger.shard, ledger.alive, None
+        sizes, redactions = np.zeros((2, shard.rows), int), np.zeros((shard.rows, len(KINDS)), int)
+        findings = findings_of(shard, alive)["findings"] if self.redacted else None
+        with ExitStack() as stack:
+            for rows, batch in shard.batches() if alive.any() else ():
+                if not len(kept := np.flatnonzero(alive[rows]) + rows.start):
+                    continue
+                batch = batch.filter(alive[rows])
+                texts, sizes[0, kept] = batch.select(["text", "spans"]), pc.binary_length(batch["text"])
+                texts = texts if findings is None else texts.append_column("findings", findings.take(kept))
+                texts = cut_lines(texts, ledger["removed_lines"].take(kept))
+                if self.redacted:
+                    texts, redactions[kept] = redact(texts, self.redacted)
+                sizes[1, kept] = pc.binary_length(texts["text"])
+                for name in texts.column_names:
+                    batch = batch.set_column(batch.column_names.index(name), name, texts[name])
+                table = conform(batch, self.schema)
+                for name in self.columns:
+                    table = add_column(table, name, ledger[name].take(kept))
+                if not writer:
+                    # Tokenising finds its last work on this shard by this name, whatever the file's number.
+                    schema = table.schema.with_metadata({"herder.shard": digest(shard.title, shard.groups)})
+                    path = stack.enter_context(atomically(self.draft.path / "documents" / f"{shard.name}.parquet"))
+                    short = [name for name in schema.names if name != "text"]
+                    options = {"compression": "zstd", "use_dictionary": short, "write_statistics": short}
+                    writer = stack.enter_context(pq.ParquetWriter(path, schema, **options))
                 writer.write_table(table)
-                size += pc.sum(pc.binary_length(table["text"])).as_py()
-        assert writer
-        writer.close()
-    return size, Counter(ledger.array("domain")[alive].tolist()) if "domain" in scores else {}
+        return sizes, redactions
+
+    def write_dropped(self, ledger: Ledger, names: pa.Table) -> None:
+        shard = ledger.shard
+        refused = names.append_column("reason", ledger["reason"]).append_column("duplicate_of", ledger["duplicate_of"])
+        unread = [] if any(shard.groups[:1]) else [read_table(shard.folder / "dropped.parquet")]
+        dropped = pa.concat_tables(conform(table, DROPPED) for table in [*unread, refused.filter(~ledger.alive)])
+        if len(dropped) or not shard.number:
+            write_table(self.draft.path / "dropped" / f"{shard.name}.parquet", dropped, compression="zstd")
+
+    def write_ledger(self, ledger: Ledger, names: pa.Table, changed: np.ndarray) -> None:
+        shard, rules = ledger.shard, ledger["line_rules"]
+        columns = {name: names[name] for name in names.column_names} | ledger.columns
+        columns["line_rules"] = pa.ListArray.from_arrays(rules.offsets, pa.array(LINE_RULES).take(rules.values))
+        notes = {TEXT: json.dumps({"key": shard.key, "groups": shard.groups})}
+        if self.minhash:
+            signatures = fingerprints(shard, self.minhash, "signature")["signature"]
+            columns["signature"] = signatures.take(pa.array(np.arange(shard.rows), mask=~changed))
+            notes[METHOD] = json.dumps(method(self.minhash))
+        if shard.rows:
+            table, options = pa.table(columns, metadata=notes), {"use_dictionary": False, "write_statistics": False}
+            write_table(self.draft.path / "ledger" / f"{shard.name}.parquet", table, compression="zstd", **options)
 
 
-def run(jobs: Jobs, shards: list[Shard], stages: Sequence[Artifact]) -> Outcome:
-    schema = unify_schemas([pq.read_schema(shard.folder / "text.parquet") for shard in shards])
-    sizes, domains = zip(*jobs.run("shards", partial(export_shard, schema, jobs.draft), shards), strict=True)
+def text_schema(path: Any) -> pa.Schema:
+    with open_table(path) as file:
+        return file.schema_arrow
+
+
+def run(
+    jobs: Jobs, shards: list[Shard], stages: Sequence[Artifact], redacted: Sequence[str], minhash: MinHash | None
+) -> Outcome:
+    schema = unify_schemas(read_each(text_schema, list(dict.fromkeys(s.folder / "text.parquet" for s in shards))))
+    columns = list(dict.fromkeys(name for stage in stages for name in stage.manifest.get("columns", ())))
+    totals = {name: Counter[str]() for name in ("domains", "languages", "sources", "redacted", "bytes")}
+    for found in jobs.run("shards", Export(schema, columns, redacted, minhash, jobs.draft).write_shard, shards):
+        for name, counts in found.items():
+            totals[name].update(counts)
     dropped = sum((Counter(stage.counts["dropped"]) for stage in stages), Counter[str]())
     metrics = {
         "funnel": {stage.manifest["stage"]: stage.counts | stage.metrics for stage in stages},
-        "text_bytes": sum(sizes),
-        "domains": dict(sum(map(Counter, domains), Counter[str]()).most_common()),
+        "text_bytes": totals.pop("bytes")["text"],
+        **{
+            name: dict((+own).most_common(LISTED_SOURCES if name == "sources" else None))
+            for name, own in totals.items()
+        },
     }
     return {
         "counts": tally(stages[-1].counts["kept"], dropped),
         "metrics": metrics,
-        "notices": stages[0].manifest["notices"],
+        "notices": [notice for stage in stages for notice in stage.manifest.get("notices", ())],
     }

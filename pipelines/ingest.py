@@ -45,7 +45,7 @@ def runs_of(text: Path) -> Iterator[tuple[int, list[int]]]:
 def run(jobs: Jobs, files: list[File], config: Corpus, method: Step, examples: list[File]) -> Outcome:
     """`examples` are those of the files that lie in this machine's workspace."""
     files = [jobs.share(file) if file in examples else file for file in files]
-    splits, artifacts = plan_splits(files, config.reading, config.limit), jobs.workspace.artifacts
+    splits, artifacts = plan_splits(files, config.reading, config.limit, config.by_input), jobs.workspace.artifacts
     texts = jobs.run("splits", partial(ingest_split, config, method, artifacts), splits)
     shards: list[Shard] = []
     for split, text in zip(splits, texts, strict=True):

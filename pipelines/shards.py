@@ -16,9 +16,11 @@ from ..core.artifacts import Artifact, Draft, Outcome, Step, ensure
 from ..core.documents import Counts, add_counts, tally
 from ..core.errors import UserError
 from ..core.storage import open_table, read_json, read_table, write_json, write_table
+from .arrays import label_hashes
 
 LEDGER = pa.schema({
     "reason": pa.string(),
+    "cause": pa.string(),
     "duplicate_of": pa.string(),
     "removed_lines": pa.list_(pa.int32()),
     "line_rules": pa.list_(pa.int8()),
@@ -38,8 +40,8 @@ class Shard:
     groups: Sequence[int]
     """Which of the text's row groups are this shard's."""
     title: str
-    origin: int | None
-    """The number of the input that it was found under, unless its files were each named."""
+    origin: int
+    """The number of the input that its first file was found under."""
     artifacts: Path
     stage: Path
     """The latest stage's artifact, which holds the ledger."""
@@ -121,7 +123,7 @@ class Ledger:
     @classmethod
     def blank(cls, shard: Shard) -> "Ledger":
         nothing, none = pa.nulls(shard.rows, pa.string()), line_lists(np.zeros(0, int), [], shard.rows)
-        return cls(shard, pa.table([nothing, nothing, none, none], LEDGER.names).cast(LEDGER))
+        return cls(shard, pa.table([nothing, nothing, nothing, none, none], LEDGER.names).cast(LEDGER))
 
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]
@@ -133,22 +135,35 @@ class Ledger:
     def alive(self) -> np.ndarray:
         return self["reason"].is_null().to_numpy(zero_copy_only=False)
 
-    def versions(self, wanted: np.ndarray) -> np.ndarray:
-        """For `Shard.row_scores`: a hash of each wanted row's removed lines."""
+    def versions(self, wanted: np.ndarray, *labels: str) -> np.ndarray:
+        """For `Shard.row_scores`: a hash of each wanted row's removed lines, and of some of its labels."""
         removed = self["removed_lines"]
         mixed = (removed.flatten().to_numpy().astype(np.uint64) + np.uint64(1)) * np.uint64(0xD6E8FEB86659FD93)
         mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
         sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed ^ (mixed >> np.uint64(32)))])
-        return (np.diff(sums[removed.offsets.to_numpy() - removed.offsets[0].as_py()]) | np.uint64(1)) * wanted
+        found = np.diff(sums[removed.offsets.to_numpy() - removed.offsets[0].as_py()])
+        for name in labels:
+            found = found * np.uint64(0xD6E8FEB86659FD93) + label_hashes(self[name])
+        return (found | np.uint64(1)) * wanted
 
     def record(self, scores: pa.Table) -> None:
         self.columns |= {name: scores[name].combine_chunks() for name in scores.column_names}
 
-    def drop(self, rows: np.ndarray, reason: str) -> None:
-        """`rows` is a mask. The first reason stands."""
+    def drop(self, rows: np.ndarray, reason: str, cause: str | pa.Array | None = None) -> None:
+        """`rows` is a mask. The first reason stands. `cause` tells `herder why` more, of all rows or of each."""
         if (rows := rows & self.alive).any():
             self.columns["reason"] = pc.if_else(rows, reason, self["reason"])
+            if cause is not None:
+                self.columns["cause"] = pc.if_else(rows, cause, self["cause"])
             self.dropped[reason] = self.dropped.get(reason, 0) + int(rows.sum())
+
+    def drop_beyond(
+        self, score: str, limits: np.ndarray, under: bool, reason: str, judged: np.ndarray | bool = True
+    ) -> None:
+        """Drop the rows whose score is under their limit, or over it. Where either is NaN, the row stays."""
+        beyond = (self.array(score) < limits if under else self.array(score) > limits) & judged
+        for limit in np.unique(limits[beyond]):
+            self.drop(beyond & (limits == limit), reason, f"{score} is {'under' if under else 'over'} {limit:g}")
 
     def remove_lines(self, rows: np.ndarray, lines: np.ndarray, rules: np.ndarray) -> None:
         """Each line by its row, its number in that row's text, and its place in `LINE_RULES`."""

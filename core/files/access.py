@@ -30,8 +30,8 @@ class File:
     seekable: bool = True
     named: bool = True
     """Whether the user chose the file or its type, so that it is an error if it cannot be used."""
-    origin: int | None = None
-    """The number of the folder, glob or listing that gave it, among those named together. None if it stood alone."""
+    origin: int = 0
+    """The number of the input that gave it, among those named together."""
 
     @property
     def form(self) -> Form:

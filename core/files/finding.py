@@ -23,7 +23,7 @@ def find_files(patterns: Sequence[str]) -> list[File]:
         for match in found:
             # A listing that merely lies in a folder must not start the download of a whole crawl.
             for file in listed_files(match) if match.named and ending_of(match.name) == "paths" else [match]:
-                file = file if file.path == pattern else replace(file, origin=number)
+                file = replace(file, origin=number)
                 files.setdefault(file.path if "://" in file.path else os.path.realpath(file.path), file)
     return _named_apart(list(files.values()))
 

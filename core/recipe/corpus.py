@@ -1,11 +1,12 @@
 """Settings for building a corpus, from input files to documents."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from .classifiers import Classification
-from .fields import Count, CountOrZero, Files, OptionalFile, Positive, Section, Share
+from .fields import Count, Files, OptionalFile, Section, Share
+from .filters import Block, Filters, Heuristics, Redaction
 from .reading import Extraction, Reading
 
 
@@ -32,6 +33,10 @@ class MinHash(Section):
     """Hashes in a band."""
     threshold: Share = 0.75
     """The estimated Jaccard similarity to a kept document at which a candidate is dropped."""
+    scope: Literal["global", "source", "input"] = "global"
+    """Compare all documents, only those with the same `source`, or only those from the same entry of `inputs`."""
+    against: Files = ()
+    """Earlier corpora, as herder wrote them. What they already have is dropped too."""
 
 
 class Lines(Section):
@@ -50,23 +55,6 @@ class Dedup(Section):
     """Boilerplate lines, within each language."""
 
 
-class Heuristics(Section):
-    min_words: CountOrZero = 50
-    """Drop prose with fewer words. In scripts without spaces, three characters count as two words."""
-    min_letter_words: Share = 0.6
-    """Drop prose in which a smaller share of the words have a letter."""
-    max_line_repetition: Share = 0.5
-    """Remove a line if more than this share of it repeats its own earlier 5-grams."""
-    max_repetition: Share = 0.5
-    """Drop a document if more than this share of its prose repeats its own earlier 10-grams."""
-    max_dirty_words: Share = 0.02
-    """Drop a document if more than this share of its words, and at least three, are dirty."""
-    dirty_words: OptionalFile = None
-    """A file with one word on each line, in place of the short English list that herder ships."""
-    max_kl: Positive = 3.0
-    """Drop prose whose words diverge from those of its language by this many nats more than chance would."""
-
-
 class Corpus(Classification):
     inputs: Files = ()
     """Files, folders, globs or URLs."""
@@ -74,14 +62,24 @@ class Corpus(Classification):
     """Read only the first records, as a trial."""
     reading: Reading = Reading()
     extraction: Extraction = Extraction()
+    block: Block | None = Block()
     language: Language | None = Language()
     dedup: Dedup | None = Dedup()
     heuristics: Heuristics | None = Heuristics()
+    filters: Filters = ()
+    """Your own functions, each as `file.py:name`, or as `{function, min, max, languages, domains}`."""
+    redaction: Redaction | None = Redaction()
 
     @model_validator(mode="after")
     def check_language(self) -> Self:
-        if not self.language and (
-            self.dedup or self.heuristics or any(getattr(self, name) for name in Classification.model_fields)
-        ):
-            raise ValueError("dedup, heuristics and quality work within each language, so language cannot be null")
+        steps = [
+            name for name in ("dedup", "heuristics", "filters", *Classification.model_fields) if getattr(self, name)
+        ]
+        if steps and not self.language:
+            raise ValueError(f"language cannot be null, since it is needed by: {', '.join(steps)}")
         return self
+
+    @property
+    def by_input(self) -> bool:
+        """Whether it matters which entry of `inputs` a document came from."""
+        return bool(self.dedup and self.dedup.minhash and self.dedup.minhash.scope == "input")

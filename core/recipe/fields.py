@@ -22,7 +22,12 @@ class Section(BaseModel):
         """The settings as they enter a key. Files enter as inputs, by content, so their names are left out."""
         fields = type(self).model_fields
         files = {name for name, field in fields.items() if any(isinstance(mark, Location) for mark in field.metadata)}
-        inner = {name: value.keyed() for name, value in self if isinstance(value, Section) and name not in without}
+        inner: dict[str, Any] = {
+            name: value.keyed() for name, value in self if isinstance(value, Section) and name not in without
+        }
+        for name, value in self:
+            if value and isinstance(value, tuple) and isinstance(value[0], Section) and name not in without:
+                inner[name] = [item.keyed() for item in value]
         return self.model_dump(mode="json", exclude={*files, *without}) | inner
 
 

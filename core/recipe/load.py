@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import UserError
-from .fields import Location, Section
+from .fields import Location, Section, read_list
 from .schema import Recipe
 from .source import MAX_BYTES, Address, Parsed, parse_yaml
 
@@ -90,7 +90,20 @@ def nested(key: str, value: Any) -> dict[str, Any]:
 
 def subsection(section: type[Section] | None, key: Any) -> type[Section] | None:
     field = section.model_fields.get(key) if section else None
-    kinds = (field.annotation, *get_args(field.annotation)) if field else ()
+    if not field or get_origin(field.annotation) in (dict, tuple):
+        return None
+    return section_among((field.annotation, *get_args(field.annotation)))
+
+
+def member(section: type[Section], key: Any) -> type[Section] | None:
+    """The kind of section of which a setting is a list or a table."""
+    field = section.model_fields.get(key)
+    return (
+        section_among(get_args(field.annotation)) if field and get_origin(field.annotation) in (dict, tuple) else None
+    )
+
+
+def section_among(kinds: Sequence[Any]) -> type[Section] | None:
     return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)), None)
 
 
@@ -106,6 +119,9 @@ def resolve(values: dict[str, Any], section: type[Section], layer: Layer, addres
             resolved[key] = resolve(value, inner, layer, (*address, key))
         elif inner and (*address, key) in layer.parsed.blanks:
             resolved[key] = {}  # A section whose lines are all commented out has not been turned off.
+        elif key == "filters" and (kind := member(section, key)) and isinstance(value, str | list):
+            named = [{"function": own} if isinstance(own, str) else own for own in read_list(value)]
+            resolved[key] = [resolve(own, kind, layer) if isinstance(own, dict) else own for own in named]
         elif (mark := location(section, key)) and isinstance(value, str):
             resolved[key] = mark.resolve(value, layer.folder)
         elif mark and isinstance(value, list):
@@ -114,11 +130,16 @@ def resolve(values: dict[str, Any], section: type[Section], layer: Layer, addres
 
 
 def merge(below: dict[str, Any], above: dict[str, Any], section: type[Section]) -> dict[str, Any]:
-    """Sections merge. Lists and tables of weights are replaced whole."""
+    """Sections merge, and so do tables of them. Lists and tables of weights are replaced whole."""
     merged = below | above
     for key, value in above.items():
-        if (inner := subsection(section, key)) and isinstance(value, dict) and isinstance(below.get(key), dict):
+        if not (isinstance(value, dict) and isinstance(below.get(key), dict)):
+            continue
+        if inner := subsection(section, key):
             merged[key] = merge(below[key], value, inner)
+        elif inner := member(section, key):
+            both = [name for name in value if all(isinstance(own.get(name), dict) for own in (value, below[key]))]
+            merged[key] = below[key] | value | {name: merge(below[key][name], value[name], inner) for name in both}
     return merged
 
 
@@ -167,7 +188,7 @@ def nearest(address: Address) -> str:
     typed = str(address[-1]).lower()
     section: type[Section] = Recipe
     for name in names:
-        section = subsection(section, name) or section
+        section = subsection(section, name) or member(section, name) or section
     siblings = [*section.model_fields, *([] if names else ["extends"])]
     elsewhere = [path for path in settings(Recipe) if path == typed or path.endswith(f".{typed}")]
     if elsewhere and not get_close_matches(typed, siblings, cutoff=0.75):

@@ -1,141 +1,108 @@
-"""Document dedup: identical signatures collapse, the rest are banded, and candidates are verified."""
+"""Near-duplicate documents: signatures are banded, candidates are clustered, and each cluster is verified."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...core.artifacts import Step
-from ...core.recipe.corpus import MinHash
+from ..arrays import as_column, as_matrix, run_heads, run_starts
 from ..exchange import Exchange, partitions_for
 from ..jobs import Jobs
-from ..shards import Ledger, Shard
-from ..text.segment import segment
-from . import keys, minhash
+from ..shards import Shard
+from .cards import EARLIER, NEAR, PRIORITY, document_numbers, duplicates, row_numbers, shard_numbers, tell
+from .components import both_ways, connect, distinct, send_edges
+from .earlier import EarlierPart
+from .minhash import band_keys
+from .progress import Part, Progress
+from .verify import FROZEN, verify
 
-
-def as_column(matrix: np.ndarray) -> pa.Array:
-    size = matrix.shape[1] * matrix.itemsize
-    return pa.FixedSizeBinaryArray.from_buffers(pa.binary(size), len(matrix), [None, pa.py_buffer(matrix.tobytes())])
-
-
-def as_matrix(column: pa.ChunkedArray) -> np.ndarray:
-    array, width = column.combine_chunks(), column.type.byte_width // 4
-    flat = np.frombuffer(array.buffers()[1] or b"", np.uint32)
-    return flat[array.offset * width : (array.offset + len(array)) * width].reshape(-1, width)
+BAND_BYTES, CANDIDATE_BYTES = 16, 1000
+BANDED = "banded"
 
 
 @dataclass
-class DocumentDedup:
-    """Each method up to `apply` is one job, in order."""
+class Banding:
+    progress: Progress
+    bands: Exchange
+    edges: Exchange
 
-    config: MinHash
-    permutations: np.ndarray
-    ledger_of: Callable[[Shard], Ledger]
-    folder: Path
-    shards: int
-    partitions: int
+    def send(self, part: Part) -> None:
+        cards = self.progress.cards(part)
+        rows, config = np.flatnonzero(cards.alive), self.progress.minhash
+        # An earlier corpus is compared with every scope, so then the scopes cannot be kept apart until the walk.
+        salts = None if config.against else cards.columns["scope"][rows]
+        keys = band_keys(self.progress.signatures(part, rows), config, salts).ravel()
+        table = pa.table({"band": keys, "document": np.repeat(document_numbers(part.number, rows), config.bands)})
+        self.bands.send(part.number, table, keys)
+        if isinstance(part, Shard):
+            self.progress.save(cards, BANDED)
 
-    def to_partitions(self, name: str) -> Exchange:
-        return Exchange(self.folder / name, self.shards, self.partitions)
-
-    def to_shards(self, name: str, senders: int | None = None) -> Exchange:
-        return Exchange(self.folder / name, senders or self.partitions, self.shards)
-
-    @property
-    def edges(self) -> Exchange:
-        return Exchange(self.folder / "edges", self.partitions, 1)
-
-    def signatures(self, shard: Shard) -> np.ndarray:
-        def compute() -> pa.Table:
-            signed = np.empty((shard.rows, self.permutations.shape[1]), np.uint32)
-            for rows, batch in shard.batches("text"):
-                signed[rows] = minhash.signatures(segment(batch["text"]), self.config.shingle, self.permutations)
-            return pa.table({"signature": as_column(signed)})
-
-        step = Step("signatures", 1, {"shingle": self.config.shingle, "hashes": self.permutations.shape[1]})
-        return as_matrix(shard.scores(step, compute)["signature"])
-
-    def send_signatures(self, shard: Shard) -> None:
-        ledger = self.ledger_of(shard)
-        rows, signed, salts = np.flatnonzero(ledger.alive), self.signatures(shard), keys.language_salts(ledger)
-        values = (salts[row].tobytes() + signed[row].tobytes() for row in rows)
-        keys.send_keys(self.to_partitions("signatures"), shard, rows, values)
-
-    def collapse(self, partition: int) -> None:
-        found = keys.later_copies(self.to_partitions("signatures"), partition)
-        self.to_shards("identical").send(partition, found, keys.shard_numbers(found["document"]))
-        self.to_shards("followers").send(partition, found, keys.shard_numbers(found["match"]))
-
-    def send_bands(self, shard: Shard) -> None:
-        ledger = self.ledger_of(shard)
-        keys.drop_duplicates(ledger, self.to_shards("identical").receive(shard.number), "duplicate")
-        rows = np.flatnonzero(ledger.alive)
-        bands = minhash.band_keys(self.signatures(shard)[rows], keys.language_salts(ledger)[rows], self.config).ravel()
-        table = pa.table({"band": bands, "document": np.repeat(keys.document_numbers(shard, rows), self.config.bands)})
-        self.to_partitions("bands").send(shard.number, table, bands)
-
-    def link(self, partition: int) -> None:
-        """Join each document to the next in its bucket, which connects the bucket with the fewest edges."""
-        table = self.to_partitions("bands").receive(partition)
+    def link(self, partition: int) -> int:
+        """Join each document to the first in its bucket."""
+        table = self.bands.receive(partition)
+        ranked = np.sort(table["band"].to_numpy())
+        table = table.filter(pc.is_in(table["band"], pa.array(ranked[~run_starts(ranked)])))
         order = np.argsort(table["band"].to_numpy(), kind="stable")
-        bands, documents = table["band"].to_numpy()[order], table["document"].to_numpy()[order]
-        same = bands[1:] == bands[:-1]
-        edges = pa.table({"one": documents[:-1][same], "other": documents[1:][same]})
-        edges = edges.group_by(["one", "other"], use_threads=False).aggregate([])
-        self.edges.send(partition, edges, np.zeros(len(edges)))
+        documents, first = table["document"].to_numpy()[order], run_starts(table["band"].to_numpy()[order])
+        edges = both_ways(*distinct(documents[~first], documents[run_heads(first)][~first]))
+        send_edges(self.edges, partition, edges)
+        return len(edges[0])
 
-    def cluster(self, _: int) -> None:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
 
-        edges = self.edges.receive(0)
-        documents, ends = np.unique(np.stack([edges["one"].to_numpy(), edges["other"].to_numpy()]), return_inverse=True)
-        graph = coo_array((np.ones(len(edges), bool), tuple(ends.reshape(2, -1))), shape=(len(documents),) * 2)
-        members = pa.table({"document": documents, "component": connected_components(graph, directed=False)[1]})
-        self.to_shards("members", 1).send(0, members, keys.shard_numbers(documents))
+@dataclass
+class Verifying:
+    progress: Progress
+    identical: Exchange
+    members: Exchange
+    candidates: Exchange
+    followers: Exchange
+    """For each candidate, the other shards that hold identical copies of it."""
+    found: Exchange
 
-    def send_candidates(self, shard: Shard) -> None:
-        members = self.to_shards("members", 1).receive(shard.number)
-        rows = keys.row_numbers(members["document"])
-        table = keys.ranks(shard, rows).append_column("signature", as_column(self.signatures(shard)[rows]))
-        table = table.append_column("salt", pa.array(keys.language_salts(shard.ledger())[rows]))
-        self.to_partitions("candidates").send(shard.number, table, members["component"].to_numpy())
+    def send(self, part: Part) -> None:
+        members = self.members.receive(part.number)
+        rows, components = row_numbers(members["document"]), members["component"].to_numpy()
+        table = self.progress.cards(part).table(rows, "scope", "language")
+        table = table.append_column("signature", as_column(self.progress.signatures(part, rows)))
+        self.candidates.send(part.number, table, components)
+        if isinstance(part, Shard):
+            copies = self.identical.receive(part.number)
+            places = pc.index_in(copies["match"], members["document"].combine_chunks()).fill_null(-1).to_numpy()
+            table = pa.table({"document": copies["match"], "shard": shard_numbers(copies["document"])})
+            self.followers.send(part.number, table.filter(places >= 0), components[places[places >= 0]])
 
     def verify(self, partition: int) -> None:
-        table = self.to_partitions("candidates").receive(partition).sort_by(keys.PRIORITY)
-        found = keys.duplicates(
-            table, minhash.verify(as_matrix(table["signature"]), table["salt"].to_numpy(), self.config)
-        )
-        self.to_shards("near").send(partition, found, keys.shard_numbers(found["document"]))
-
-    def name_survivors(self, shard: Shard) -> None:
-        """Where a document went as a near-duplicate, its identical copies name what it matched."""
-        followers, near = (self.to_shards(name).receive(shard.number) for name in ("followers", "near"))
-        moved = near["match_id"].take(pc.index_in(followers["match"], near["document"].combine_chunks()))
-        found = pa.table({"document": followers["document"], "match_id": pc.coalesce(moved, followers["match_id"])})
-        self.to_shards("copies", self.shards).send(shard.number, found, keys.shard_numbers(found["document"]))
-
-    def apply(self, ledger: Ledger) -> None:
-        keys.drop_duplicates(ledger, self.to_shards("copies", self.shards).receive(ledger.shard.number), "duplicate")
-        keys.drop_duplicates(ledger, self.to_shards("near").receive(ledger.shard.number), "near_duplicate")
+        table = self.candidates.receive(partition).sort_by(PRIORITY)
+        languages, scopes = table["language"].to_numpy(), table["scope"].to_numpy()
+        matches, similarity = verify(as_matrix(table["signature"]), languages, scopes, self.progress.minhash)
+        found = duplicates(table, matches, np.where(scopes[matches] == FROZEN, EARLIER, NEAR))
+        found = found.append_column("similarity", [similarity[matches >= 0]])
+        followers = self.followers.receive(partition)
+        places = pc.index_in(followers["document"], found["document"].combine_chunks())
+        listening = followers["shard"].filter(places.is_valid()).to_numpy()
+        tell(self.found, partition, found, (found.take(places.drop_null()), listening))
 
 
-def dedup_documents(
-    jobs: Jobs, shards: list[Shard], config: MinHash, ledger_of: Callable[[Shard], Ledger]
-) -> DocumentDedup:
-    partitions = range(partitions_for(sum(shard.rows for shard in shards) * config.bands))
-    permutations = minhash.permutations(config.bands * config.rows)
-    step = DocumentDedup(config, permutations, ledger_of, jobs.draft.scratch / "minhash", len(shards), len(partitions))
-    jobs.run("signatures", step.send_signatures, shards)
-    jobs.run("identical documents", step.collapse, partitions)
-    jobs.run("bands", step.send_bands, shards)
-    jobs.run("buckets", step.link, partitions)
-    jobs.run("clusters", step.cluster, [0])
-    jobs.run("candidates", step.send_candidates, shards)
-    jobs.run("verifying", step.verify, partitions)
-    jobs.run("survivors", step.name_survivors, shards)
-    return step
+def drop_near_copies(jobs: Jobs, shards: list[Shard], earlier: list[EarlierPart], progress: Progress) -> Progress:
+    assert progress.news
+    parts: list[Part] = [*shards, *earlier]
+    rows = sum(shard.rows for shard in shards)
+    if earlier:
+        rows += sum(jobs.run("signing the earlier corpus", progress.count_earlier, earlier))
+    count, exchange = partitions_for(rows * progress.minhash.bands, BAND_BYTES), progress.exchange
+    banding = Banding(progress, exchange("bands", len(parts), count), exchange("edges", count, count))
+    jobs.run("banding", banding.send, parts)
+    banding.bands.deliver(jobs)
+    if not (edges := sum(jobs.run("comparing bands", banding.link, range(count)))):
+        return progress.after(BANDED)
+    members, size = connect(jobs, banding.edges, edges, exchange, len(parts))
+    count = partitions_for(size, CANDIDATE_BYTES)
+    sent = exchange("candidates", len(parts), count), exchange("followers", len(shards), count)
+    step = Verifying(progress.after(BANDED), progress.news, members, *sent, exchange("near", count, len(parts)))
+    jobs.run("gathering candidates", step.send, parts)
+    step.candidates.deliver(jobs)
+    step.followers.deliver(jobs)
+    jobs.run("verifying", step.verify, range(count))
+    step.found.deliver(jobs)
+    return progress.after(BANDED, step.found)

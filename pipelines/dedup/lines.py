@@ -1,56 +1,66 @@
 """Line dedup: a line goes if it stands in too many documents of its language and bucket."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import xxhash
+import pyarrow.compute as pc
 
 from ...core.recipe.corpus import Lines
+from ..arrays import from_lists, hashes, label_hashes, run_starts
 from ..exchange import Exchange, partitions_for
 from ..jobs import Jobs
-from ..shards import Ledger, Shard, line_lists
-from ..text.segment import PRIME, Segments, segment
-from .keys import language_salts
+from ..shards import LINE_RULES, Ledger, Shard
+from ..text.segment import PRIME, owners
+from .cards import Cards
+from .fingerprints import BLANK, SPARED, fingerprints
+from .progress import Progress
 
-LINES_PER_DOCUMENT = 50
+LINE_BYTES = 24
+COUNTED = "counted"
+
+
+class ShardLines(NamedTuple):
+    hashes: np.ndarray
+    bounds: np.ndarray
+    removable: np.ndarray
+    """The places of the lines that may go."""
+    rows: np.ndarray
+    keys: np.ndarray
 
 
 @dataclass
 class LineDedup:
     config: Lines
-    ledger_of: Callable[[Shard], Ledger]
-    buckets: int
+    progress: Progress
+    buckets: dict[str, int]
+    """Of the languages that have more than one."""
     counts: Exchange
     frequent: Exchange
 
-    def lines(self, ledger: Ledger) -> Iterator[tuple[slice, Segments, np.ndarray, np.ndarray]]:
-        """For each batch, the lines that may be removed, and their keys."""
-        salts, alive = language_salts(ledger), ledger.alive
-        if self.buckets > 1:
-            ids = ledger.shard.read("id")["id"].to_pylist()
-            salts = salts + PRIME * np.array(
-                [xxhash.xxh3_64_intdigest(id.encode()) % self.buckets for id in ids], np.uint64
-            )
-        for rows, batch in ledger.shard.batches("text", "spans"):
-            found = segment(batch["text"])
-            lines = np.flatnonzero(
-                (found.line_hashes != 0) & ~found.spared(batch["spans"]) & alive[rows][found.line_texts]
-            )
-            yield rows, found, lines, found.line_hashes[lines] ^ salts[rows][found.line_texts[lines]]
+    def lines(self, ledger: Ledger, cards: Cards) -> ShardLines:
+        salts = label_hashes(ledger["language"])
+        if self.buckets:
+            sizes = [self.buckets.get(language, 1) for language in ledger.array("language")]
+            salts = salts + PRIME * (hashes(cards.ids.to_pylist()) % np.array(sizes, np.uint64))
+        found, bounds = from_lists(fingerprints(ledger.shard, self.progress.minhash, "lines")["lines"])
+        rows = owners(bounds)
+        removable = np.flatnonzero((found > SPARED) & cards.alive[rows])
+        return ShardLines(found, bounds, removable, rows[removable], found[removable] ^ salts[rows[removable]])
 
     def send(self, shard: Shard) -> None:
-        once_each = [np.zeros(0, np.uint64)]
-        for _, found, lines, keys in self.lines(self.ledger_of(shard)):
-            pairs = pa.table({"text": found.line_texts[lines], "key": keys})
-            once_each.append(pairs.group_by(["text", "key"], use_threads=False).aggregate([])["key"].to_numpy())
-        keys, counts = np.unique(np.concatenate(once_each), return_counts=True)
-        table = pa.table(
-            {"key": keys, "count": counts.astype(np.int32), "shard": np.full(len(keys), shard.number, np.int32)}
+        cards = self.progress.cards(shard)
+        lines = self.lines(shard.ledger(), cards)
+        order = np.argsort(lines.keys, kind="stable")
+        once_each = lines.keys[order][run_starts(lines.keys[order], lines.rows[order])]
+        keys, counts = np.unique(once_each, return_counts=True)
+        senders = np.full(len(keys), shard.number, np.int32)
+        self.counts.send(
+            shard.number, pa.table({"key": keys, "count": counts.astype(np.int32), "shard": senders}), keys
         )
-        self.counts.send(shard.number, table, keys)
+        self.progress.save(cards, COUNTED)
 
     def count(self, partition: int) -> None:
         table = self.counts.receive(partition)
@@ -58,27 +68,27 @@ class LineDedup:
         table = table.filter(np.bincount(lines, table["count"].to_numpy())[lines] > self.config.max_repeats)
         self.frequent.send(partition, table.select(["key"]), table["shard"].to_numpy())
 
-    def apply(self, ledger: Ledger) -> None:
-        frequent = self.frequent.receive(ledger.shard.number)["key"].to_numpy()
-        texts, numbers, emptied = [np.zeros(0, int)], [np.zeros(0, int)], np.zeros(ledger.shard.rows, bool)
-        for rows, found, lines, keys in self.lines(ledger):
-            gone, left = lines[np.isin(keys, frequent)], found.line_hashes != 0
-            left[gone] = False
-            emptied[rows] = np.bincount(found.line_texts[left], minlength=rows.stop - rows.start) == 0
-            texts.append(found.line_texts[gone] + rows.start)
-            numbers.append(found.line_numbers[gone])
-        ledger.columns["removed_lines"] = line_lists(np.concatenate(texts), np.concatenate(numbers), ledger.shard.rows)
-        ledger.drop(emptied, "only_duplicate_lines")
+    def apply(self, ledger: Ledger, cards: Cards) -> None:
+        lines, frequent = self.lines(ledger, cards), self.frequent.receive(ledger.shard.number)["key"].combine_chunks()
+        gone = np.asarray(pc.is_in(lines.keys, frequent))
+        rows, count = lines.rows[gone], ledger.shard.rows
+        rule = np.full(len(rows), LINE_RULES.index("duplicate_line"))
+        ledger.remove_lines(rows, lines.removable[gone] - lines.bounds[rows], rule)
+        written = np.bincount(owners(lines.bounds)[lines.hashes != BLANK], minlength=count)
+        ledger.drop(np.bincount(rows, minlength=count) == written, "only_duplicate_lines")
 
 
-def dedup_lines(jobs: Jobs, shards: list[Shard], config: Lines, ledger_of: Callable[[Shard], Ledger]) -> LineDedup:
-    documents = sum(shard.rows for shard in shards)
-    folder, partitions = jobs.draft.scratch / "lines", partitions_for(documents * LINES_PER_DOCUMENT)
-    exchanges = (
-        Exchange(folder / "counts", len(shards), partitions),
-        Exchange(folder / "frequent", partitions, len(shards)),
-    )
-    step = LineDedup(config, ledger_of, math.ceil(documents / config.bucket_documents), *exchanges)
+def count_lines(
+    jobs: Jobs, shards: list[Shard], config: Lines, progress: Progress, languages: dict[str, int], lines: int
+) -> LineDedup:
+    """`languages` has the number of documents in each, and `lines` is the number of their lines."""
+    partitions = partitions_for(lines, LINE_BYTES)
+    counts = progress.exchange("lines", len(shards), partitions)
+    sizes = {name: math.ceil(count / config.bucket_documents) for name, count in languages.items()}
+    buckets = {name: size for name, size in sizes.items() if size > 1}
+    step = LineDedup(config, progress, buckets, counts, progress.exchange("frequent lines", partitions, len(shards)))
     jobs.run("hashing lines", step.send, shards)
+    step.counts.deliver(jobs)
     jobs.run("counting lines", step.count, range(partitions))
+    step.frequent.deliver(jobs)
     return step

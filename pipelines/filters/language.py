@@ -1,13 +1,15 @@
 """Each document's language, from a sample of its prose, and its domain, from its structure."""
 
 from collections import Counter
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...core.artifacts import Draft, Outcome, Step
 from ...core.documents import Counts, Kind
@@ -17,6 +19,7 @@ from ...core.recipe.corpus import Language
 from ..jobs import Jobs
 from ..shards import Shard, conclude
 from ..text.segment import buffers, flat_spans
+from . import langid
 from .fasttext_models import LABEL, load_fasttext
 
 CODE = "code"
@@ -24,61 +27,68 @@ ENGLISH = ("en", "eng_latn")
 WINDOWS, WINDOW_BYTES = 4, 256
 SOURCE_SHARE, CODE_SHARE = 0.8, 0.3
 MATH_FORMULAS, MATH_SHARE = 3, 0.03
-SCORES = pa.schema({"language": pa.string(), "language_score": pa.float32(), "domain": pa.string()})
+# Working that is written without TeX, as in 3 * 4 = 12 or y = 2 + x.
+ARITHMETIC = (
+    r"\d\)? ?[-+*/×÷^x] ?[$(]*\.?\d[\w.,%]*\)? ?=|[\w)] [-+*/×÷] [$(]*[\w.,]+\)? = |= [$(]*\d[\w.,]* [-+*/×÷] [$(]*\w"
+)
+BYTES_PER_SUM = 600
+SCORES = pa.schema(
+    {"language": pa.string(), "language_score": pa.float32(), "domain": pa.string(), "lines": pa.int32()}
+)
 
-Identify = Callable[[str], tuple[str, float]]
-
-
-@cache
-def py3langid() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+Identify = Callable[[list[str]], tuple[Sequence[str], Any]]
 
 
 def identifier(model: File | None, artifacts: Path) -> tuple[Identify, list[str]]:
-    """A function from text to its language and score, and the languages that it knows."""
+    """A function from texts to their languages and scores, and the languages that it knows."""
     if not model:
-        return py3langid().classify, py3langid().labels
+        return langid.identify, langid.labels()
     loaded = load_fasttext(model, artifacts)
 
-    def identify(text: str) -> tuple[str, float]:
-        [labels], [scores] = loaded.predict([text.replace("\n", " ")])
-        return (labels[0].removeprefix(LABEL).lower(), min(1.0, float(scores[0]))) if labels else ("und", 0.0)
+    def identify(texts: list[str]) -> tuple[list[str], list[float]]:
+        labels, scores = loaded.predict([text.replace("\n", " ") for text in texts])
+        names = [own[0].removeprefix(LABEL).lower() if own else "und" for own in labels]
+        return names, [min(1.0, max(own, default=0.0)) for own in scores]
 
     return identify, [label.removeprefix(LABEL).lower() for label in loaded.labels]
 
 
-def sample(prose: np.ndarray) -> str:
+def sample(prose: memoryview) -> str:
     """Windows spread over the text, since it may open with a menu or an abstract in another language."""
     if len(prose) <= WINDOWS * WINDOW_BYTES:
-        return prose.tobytes().decode(errors="ignore")
+        return str(prose, errors="ignore")
     starts = [(2 * window + 1) * len(prose) // (2 * WINDOWS) - WINDOW_BYTES // 2 for window in range(WINDOWS)]
-    return " ".join(prose[start : start + WINDOW_BYTES].tobytes().decode(errors="ignore") for start in starts)
+    return " ".join([str(prose[start : start + WINDOW_BYTES], errors="ignore") for start in starts])
 
 
 def classify(batch: pa.Table, identify: Identify) -> pa.Table:
     data, offsets = buffers(batch["text"])
     rows, starts, ends, kinds = flat_spans(batch["spans"])
     code, formulas = (
-        np.bincount(rows, (ends - starts) * (kinds == kind), len(batch)) / np.maximum(1, np.diff(offsets))
-        for kind in (Kind.CODE, Kind.FORMULA)
+        np.bincount(rows, (ends - starts) * (kinds == kind), len(batch)) for kind in (Kind.CODE, Kind.FORMULA)
     )
-    math = (np.bincount(rows, kinds == Kind.FORMULA, len(batch)) >= MATH_FORMULAS) & (formulas >= MATH_SHARE)
-    prose = np.ones(len(data), bool)
+    sizes, prose = np.maximum(1, np.diff(offsets)), np.ones(len(data), bool)
     for row, start, end in zip(*(part[kinds != Kind.TABLE].tolist() for part in (rows, starts, ends)), strict=True):
         prose[offsets[row] + start : offsets[row] + end] = False
-    found = []
-    for row, own in enumerate(map(slice, offsets[:-1], offsets[1:])):
-        language, score = (CODE, 1.0) if code[row] >= SOURCE_SHARE else identify(sample(data[own][prose[own]]))
-        by_language = "general" if language in ENGLISH else "multilingual"
-        found.append((language, score, "code" if code[row] >= CODE_SHARE else "math" if math[row] else by_language))
-    return pa.table(list(map(list, zip(*found, strict=True))), SCORES)
+    bounds, text = offsets - np.concatenate([[0], np.cumsum(code + formulas)]).astype(int), data[prose].data
+    languages, scores = identify([sample(text[start:end]) for start, end in pairwise(bounds.tolist())])
+    source = code >= SOURCE_SHARE * sizes
+    languages = np.where(source, CODE, languages)
+    math = (np.bincount(rows, kinds == Kind.FORMULA, len(batch)) >= MATH_FORMULAS) & (formulas >= MATH_SHARE * sizes)
+    suspects = np.unique(np.searchsorted(offsets, np.flatnonzero(data == ord("=")), "right") - 1)
+    sums = pc.count_substring_regex(batch["text"].take(suspects), ARITHMETIC).to_numpy()
+    math[suspects] |= sums * BYTES_PER_SUM >= sizes[suspects]
+    kinds = [code >= CODE_SHARE * sizes, math, np.isin(languages, ENGLISH)]
+    domains, lines = (
+        np.select(kinds, ["code", "math", "general"], "multilingual"),
+        pc.count_substring(batch["text"], "\n"),
+    )
+    return pa.table([languages, np.where(source, 1, scores), domains, pc.add(lines, 1)], SCORES.names).cast(SCORES)
 
 
 def label_shard(
     config: Language, model: File | None, key: str, draft: Draft, shard: Shard
-) -> tuple[Counts, dict[str, int]]:
+) -> tuple[Counts, dict[str, int], int]:
     def compute() -> pa.Table:
         identify, _ = identifier(model, shard.artifacts)
         return pa.concat_tables(
@@ -92,19 +102,23 @@ def label_shard(
                 f"The language identifier has no {', '.join(unknown)}. It knows: {' '.join(sorted(known))}."
             )
     ledger = shard.ledger()
-    ledger.record(shard.scores(Step("languages", 1, inputs={"model": key}), compute))
+    ledger.record(shard.scores(Step("languages", 2, inputs={"model": key}), compute))
     languages = ledger.array("language")
     if config.keep:
         ledger.drop(~np.isin(languages, [*config.keep, CODE]), "other_language")
     ledger.drop(ledger.array("language_score") < config.min_score, "uncertain_language")
-    return ledger.save(draft), Counter(languages.tolist())
+    return ledger.save(draft), Counter(languages.tolist()), int(ledger.array("lines")[ledger.alive].sum())
 
 
 def run(jobs: Jobs, shards: list[Shard], config: Language, model: File | None, key: str) -> Outcome:
-    counts, found = zip(*jobs.run("shards", partial(label_shard, config, model, key, jobs.draft), shards), strict=True)
+    model = model and jobs.share(model)
+    counts, found, lines = zip(
+        *jobs.run("shards", partial(label_shard, config, model, key, jobs.draft), shards), strict=True
+    )
     languages = dict(sum(map(Counter, found), Counter[str]()).most_common())
     seen = [f"The languages found are: {', '.join(list(languages)[:20])}."]
     return {
         "counts": conclude(jobs.draft, "the language filter", shards, counts, seen),
-        "metrics": {"languages": languages},
+        "metrics": {"languages": languages, "lines": sum(lines)},
+        "columns": ["language", "language_score", "domain"],
     }

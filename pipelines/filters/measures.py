@@ -1,56 +1,101 @@
-"""What the heuristics know of a document. All is measured on the lines that are left, and on prose alone."""
-
-from typing import NamedTuple
+"""The scores that the heuristics judge. All are of the lines that are left, and those for prose are of prose alone."""
 
 import numpy as np
 import pyarrow as pa
 
-from ..shards import line_lists
-from ..text.segment import DIGIT, UNSPACED, Segments, segment
-from .repetition import coverage, run_sums
+from ...core.documents import Kind
+from ..arrays import as_lists
+from ..text import tokens as t
+from .divergence import histograms
+from .lines import GENERATED, LOREM, STOP_WORDS, LineRules, Lines, read_lines, starts
+from .repetition import DUPLICATE_GRAMS, TOP_GRAMS, coverage, repeated_grams, repeated_lines
 
-LINE_GRAM, TEXT_GRAM = 5, 10
-MEASURES = pa.schema({
-    "removed_lines": pa.list_(pa.int32()),
-    "words": pa.float32(),
-    "prose_words": pa.int64(),
-    "letter_words": pa.float32(),
-    "repetition": pa.float32(),
-    "dirty_words": pa.int64(),
-})  # fmt: skip
+TEXT_GRAM = 10
+SHORT_LINE, SENTENCE_WORDS = 30, 3
+MINIFIED_LINE, HEAD_LINES, ENCODED_WORD, MIN_DATA = 1000, 10, 48, 2000
 
-
-class Words(NamedTuple):
-    hashes: np.ndarray
-    kinds: np.ndarray
-    bounds: np.ndarray
-    """Where each text's words begin."""
+Scores = dict[str, np.ndarray]
 
 
-def words_on(found: Segments, lines: np.ndarray) -> Words:
-    sizes = np.diff(found.line_words)
-    chosen = np.repeat(lines, sizes)
-    bounds = np.concatenate([[0], np.cumsum(sizes * lines)])[found.text_lines]
-    return Words(found.words[chosen], found.kinds[chosen], bounds)
+def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return part / np.maximum(1, whole)
 
 
-def prose_of(batch: pa.Table, removed: pa.ListArray, wanted: np.ndarray) -> Words:
-    found = segment(batch["text"])
-    return words_on(found, ~found.spared(batch["spans"]) & ~found.marked(removed) & wanted[found.line_texts])
+def word_scores(lines: Lines, left: np.ndarray, prose: np.ndarray, words: np.ndarray) -> Scores:
+    count, dirty, sizes = lines.total(lines[t.WORDS], prose), lines.total(lines.dirty, prose), lines.found.line_sizes
+    return {
+        "words": lines.total(lines[t.WORDS], left) - lines.total(lines[t.UNSPACED_WORDS], left) / 3,
+        "prose_words": count,
+        "prose_share": share(lines.total(sizes, prose), lines.total(sizes, left)),
+        "letter_words": 1 - share(lines.total(lines[t.NUMBERS], prose), count),
+        "repetition": coverage(words, starts(count), lines.total(lines[t.UNSPACED_WORDS], prose), TEXT_GRAM),
+        "dirty_count": dirty,
+        "dirty_words": share(dirty, count),
+    }
 
 
-def measure(batch: pa.Table, removed: pa.ListArray, max_line_repetition: float, dirty: np.ndarray) -> pa.Table:
-    found = segment(batch["text"])
-    spared = found.spared(batch["spans"])
-    repetitive = coverage(found.words, found.kinds, found.line_words, LINE_GRAM) > max_line_repetition
-    gone = found.marked(removed) | (repetitive & ~spared)
-    left, prose = words_on(found, ~gone), words_on(found, ~gone & ~spared)
-    columns = [
-        line_lists(found.line_texts[gone], found.line_numbers[gone], len(batch)),
-        np.diff(left.bounds) - run_sums(left.kinds == UNSPACED, left.bounds) / 3,
-        np.diff(prose.bounds),
-        1 - run_sums(prose.kinds == DIGIT, prose.bounds) / np.maximum(1, np.diff(prose.bounds)),
-        coverage(*prose, TEXT_GRAM),
-        run_sums(np.isin(prose.hashes, dirty), prose.bounds),
-    ]
-    return pa.table(columns, MEASURES.names).cast(MEASURES, safe=False)
+def page_scores(lines: Lines, prose: np.ndarray) -> Scores:
+    """Gopher's, C4's and FineWeb's."""
+    found, sizes = lines.found, lines.found.line_sizes
+    written, worded = prose & (found.line_hashes != 0), prose & (lines.spaced_words >= SENTENCE_WORDS)
+    count, tokens, letters = lines.total(1, prose), lines.total(lines[t.TOKENS], prose), lines.total(sizes, prose)
+    characters, chosen = letters + count - 1, np.repeat(prose, lines[t.TOKENS])
+    grams = repeated_grams(*(np.compress(chosen, own) for own in lines.tokens[:2]), starts(tokens))
+    names = [*(f"top_{n}grams" for n in TOP_GRAMS), *(f"duplicate_{n}grams" for n in DUPLICATE_GRAMS)]
+    by_line, by_paragraph = repeated_lines(found.line_hashes[prose], sizes[prose], starts(count))
+    stop_words = np.bitwise_or.reduceat(lines.lists * prose, found.text_lines[:-1]) >> np.uint64(STOP_WORDS)
+    return {
+        "word_length": share(lines.total(lines[t.WORD_CHARACTERS], prose), lines.total(lines[t.WORD_TOKENS], prose)),
+        "hashes": share(lines.total(lines[t.HASHES], prose), tokens),
+        "ellipses": share(lines.total(lines[t.ELLIPSES], prose), tokens),
+        "bullet_lines": share(lines.total(lines[t.OPENING] & t.BULLET != 0, prose), count),
+        "ellipsis_lines": share(lines.total(lines[t.ENDING] & t.ELLIPSIS != 0, prose), count),
+        "letter_tokens": share(lines.total(lines[t.LETTER_TOKENS], prose), tokens),
+        "stop_words": np.bitwise_count(stop_words),
+        "duplicate_paragraphs": share(by_paragraph[1], by_paragraph[0]),
+        "duplicate_paragraph_characters": share(by_paragraph[2], characters),
+        "duplicate_lines": share(by_line[1], by_line[0]),
+        "duplicate_line_characters": share(by_line[2], characters),
+        **{name: share(grams[:, number], characters) for number, name in enumerate(names)},
+        "lorem_ipsum": lines.total(lines.has(LOREM), worded),
+        "braces": lines.total(lines[t.BRACES], worded),
+        "sentences": lines.total(np.maximum(1, lines[t.SENTENCES]), worded),
+        "ended_lines": share(lines.total(lines[t.ENDING] & t.STOP != 0, written), by_line[0]),
+        "short_lines": share(lines.total(sizes <= SHORT_LINE, written), by_line[0]),
+        "repeated_characters": share(by_line[2], letters),
+        "line_breaks": share(count - 1, tokens),
+    }
+
+
+def code_scores(lines: Lines, left: np.ndarray, code: np.ndarray) -> Scores:
+    sizes = lines.found.line_sizes
+    # Words and symbols, so that indentation counts for nothing.
+    weights = lines[t.WORD_CHARACTERS] + lines[t.TOKENS] - lines[t.WORD_TOKENS]
+    literal = (lines[t.OPENING] & t.LITERAL != 0) & (lines[t.OPENING] & t.BULLET == 0)
+    data = literal | (3 * lines[t.LETTERS] < weights) | (lines[t.LONGEST_WORD] >= ENCODED_WORD)
+    weight = lines.total(weights, left)
+    return {
+        "minified": share(lines.total(sizes, code & (sizes > MINIFIED_LINE)), lines.total(sizes, left)),
+        "generated": lines.total(lines.has(GENERATED), code & (lines.found.line_numbers < HEAD_LINES)),
+        "data": share(lines.total(weights, code & data), weight) * (weight >= MIN_DATA),
+    }
+
+
+def measure(batch: pa.Table, removed: pa.ListArray, rules: LineRules, dirty: tuple[str, ...]) -> pa.Table:
+    """The scores, the further lines that go with their rules, and the counts of hashed words."""
+    lines = read_lines(batch, rules, dirty)
+    found, broken = lines.found, lines.broken_rules(rules)
+    earlier = found.marked(removed)
+    going = (broken >= 0) & ~earlier
+    left = ~earlier & ~going
+    prose = left & ~lines.spared
+    words = np.compress(np.repeat(prose, lines[t.WORDS]), lines.words)
+    scores = word_scores(lines, left, prose, words) | page_scores(lines, prose)
+    scores |= code_scores(lines, left, found.spared(batch["spans"], Kind.CODE))
+    bounds = starts(lines.total(1, going))
+    return pa.table(
+        {name: values.astype(np.float32) for name, values in scores.items()}
+        | {"going_lines": as_lists(found.line_numbers[going].astype(np.int32), bounds)}
+        | {"going_rules": as_lists(broken[going].astype(np.int8), bounds)}
+        | {"histogram": as_lists(*histograms(words, starts(scores["prose_words"])))}
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import xxhash
 
@@ -19,11 +19,13 @@ SMALL_TABLE_BYTES = 1 << 16
 READABLE = "WARC, WET, ARC, HTML, text, source code, JSON, JSONL, CSV, TSV, Parquet and Arrow"
 
 
-def plan_splits(files: list[File], config: Reading, limit: int | None = None) -> list[Split]:
+def plan_splits(files: list[File], config: Reading, limit: int | None = None, apart: bool = False) -> list[Split]:
+    """If `apart`, no split has files of two inputs."""
     unknown = [file for file in files if file.form.format == Format.UNKNOWN]
     if refused := unknown if len(unknown) == len(files) else [file for file in unknown if file.named]:
         raise UserError(f"{refused[0].name}: the name's ending is not of a type that herder reads: {READABLE}.")
-    splits = _splits(files, config)
+    inputs = (list(own) for _, own in groupby(files, lambda file: apart and file.origin))
+    splits = (split for own in inputs for split in _splits(own, config))
     return list(splits if limit is None else _first_records(splits, config, limit))
 
 
@@ -38,9 +40,6 @@ def _splits(files: list[File], config: Reading) -> Iterator[Split]:
     load = 0.0
     for file in files:
         grouped = _is_grouped(file)
-        if group and group[0].origin != file.origin:
-            yield Split(tuple(group), config)
-            group, load = [], 0.0
         if grouped:
             # Where a group ends depends on that file alone, so a new file changes one group and not all after it.
             size = 0 if file.form.format == Format.UNKNOWN else file.size or 0

@@ -1,32 +1,55 @@
-"""Take removed lines out of texts."""
+"""Edit texts in bulk: take lines out, or replace ranges. Columns of ranges move with the text."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from .segment import flat_spans, owners
+from .segment import buffers, flat_spans
+
+RANGE_COLUMNS = ("spans", "findings")
+
+
+def replace_ranges(batch: pa.Table, starts: np.ndarray, ends: np.ndarray, texts: Sequence[bytes]) -> pa.Table:
+    """The ranges are of all the batch's bytes together. They are sorted, and each lies within one text."""
+    if not len(starts):
+        return batch
+    data, offsets = buffers(batch["text"])
+    view, pieces = data.data, [b""] * (2 * len(starts) + 1)
+    pieces[::2] = [view[a:b] for a, b in zip([0, *ends.tolist()], [*starts.tolist(), len(data)], strict=True)]  # type: ignore[misc]
+    pieces[1::2] = texts
+    gained = np.concatenate([[0], np.cumsum(np.fromiter(map(len, texts), int) - (ends - starts))])
+
+    def moved(places: np.ndarray) -> np.ndarray:
+        """A place inside a replaced range goes to where that began."""
+        passed = np.searchsorted(ends, places, "right")
+        return np.minimum(places, np.append(starts, len(data))[passed]) + gained[passed]
+
+    bounds, names = moved(offsets), batch.column_names
+    edited = pa.LargeStringArray.from_buffers(len(batch), pa.py_buffer(bounds), pa.py_buffer(b"".join(pieces)))
+    batch = batch.set_column(names.index("text"), batch.field("text"), edited.cast(batch.field("text").type))
+    for name in filter(names.__contains__, RANGE_COLUMNS):
+        rows, *edges, kinds = flat_spans(batch[name])
+        begin, end = (moved(offsets[rows] + edge) - bounds[rows] for edge in edges)
+        ranges = pa.StructArray.from_arrays([begin, end, kinds], ["start", "end", "kind"]).filter(end > begin)
+        lists = pa.ListArray.from_arrays(
+            np.searchsorted(rows[end > begin], np.arange(len(bounds))).astype(np.int32), ranges
+        )
+        batch = batch.set_column(names.index(name), batch.field(name), lists.cast(batch.field(name).type))
+    return batch
 
 
 def cut_lines(batch: pa.Table, removed: pa.ListArray) -> pa.Table:
-    """Return the batch without each row's `removed` lines, and with its spans moved to match."""
-    if not len(removed.flatten()):
+    """Return the batch without each row's `removed` lines."""
+    if not len(lines := removed.flatten().to_numpy()):
         return batch
-    lines = pc.split_pattern(batch["text"].combine_chunks(), "\n")
-    bounds, flat = lines.offsets.to_numpy(), lines.flatten()
-    gone = np.zeros(len(flat), bool)
-    gone[np.repeat(bounds[:-1], removed.value_lengths()) + removed.flatten().to_numpy()] = True
-    kept_bounds = np.searchsorted(owners(bounds)[~gone], np.arange(len(bounds))).astype(np.int32)
-    text = pc.binary_join(pa.ListArray.from_arrays(kept_bounds, flat.filter(~gone)), pa.scalar("\n", flat.type))
-    batch = batch.set_column(batch.column_names.index("text"), batch.field("text"), text)
-    if "spans" not in batch.column_names:
-        return batch
-    # No line that touches a span is removed, so a span moves by the bytes removed before it.
-    sizes = pc.binary_length(flat).to_numpy() + 1
-    starts, lost = np.cumsum(sizes) - sizes, np.cumsum(sizes * gone) - sizes * gone
-    rows, begin, end, kinds = flat_spans(batch["spans"])
-    shift = lost[np.searchsorted(starts, starts[bounds[rows]] + begin, "right") - 1] - lost[bounds[rows]]
-    field = batch.field("spans")
-    moved = pa.StructArray.from_arrays([begin - shift, end - shift, kinds], ["start", "end", "kind"])
-    offsets = np.searchsorted(rows, np.arange(len(bounds))).astype(np.int32)
-    spans = pa.ListArray.from_arrays(offsets, moved).cast(field.type)
-    return batch.set_column(batch.column_names.index("spans"), field, spans)
+    data, offsets = buffers(batch["text"])
+    breaks, lengths = np.flatnonzero(data == 10), removed.value_lengths().to_numpy()
+    rows, firsts = np.repeat(np.arange(len(removed)), lengths), np.searchsorted(breaks, offsets)
+    # A line goes with the break after it, unless all later lines go too. Then it takes the break before it.
+    later = np.cumsum(lengths)[rows] - np.arange(len(lines)) - 1
+    trailing, breaks = np.diff(firsts)[rows] - lines == later, np.concatenate([[-1], breaks, [len(data)]])
+    starts, ends = (breaks[firsts[rows] + lines + side] + ~trailing for side in (0, 1))
+    return replace_ranges(
+        batch, np.maximum(starts, offsets[rows]), np.minimum(ends, offsets[rows + 1]), [b""] * len(lines)
+    )

@@ -12,7 +12,11 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
+from ..engine.worker import loading
+
 SPACE, SYMBOL, DIGIT, LETTER, UNSPACED = range(5)
+# A word's shape is these flags, below its number of characters. A word is JOINED if no space comes before it.
+JOINED, OPENS_CAPITAL, ENDS_CAPITAL, SIZE_UNIT, MAX_SIZE = 1, 2, 4, 8, 8191
 TABLE_SIZE = 0x20000
 # Thai and Lao, Myanmar, Khmer, kana, Han, and half-width kana.
 UNSPACED_RANGES = [
@@ -23,6 +27,7 @@ SEED, PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x9E3779B97F4A7C15)
 
 
 @cache
+@loading()
 def tables() -> tuple[np.ndarray, np.ndarray]:
     """Each code point's class, and its lower case."""
     characters = "".join(map(chr, range(TABLE_SIZE)))
@@ -44,9 +49,18 @@ def absorb(state: np.uint64, value: np.uint64) -> np.uint64:
 
 
 @njit(inline="always")
-def decode(data: np.ndarray, at: int) -> tuple[int, int]:
-    """The code point at a byte of valid UTF-8, and the byte after it."""
-    code = np.int64(data[at])
+def look_up(code: int, classes: np.ndarray, lower: np.ndarray) -> tuple[int, np.uint64]:
+    if code < TABLE_SIZE:
+        return int(classes[np.uint64(code)]), np.uint64(lower[np.uint64(code)])
+    return UNSPACED if code < 0x40000 else SYMBOL, np.uint64(code)
+
+
+@njit(inline="always")
+def decode(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+    """The code point at a byte of valid UTF-8, and the byte after it. A text ends as a line does."""
+    if at >= end:
+        return 10, at + 1
+    code = np.int64(data[np.uint64(at)])
     if code < 0x80:
         return int(code), at + 1
     size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
@@ -62,39 +76,52 @@ def scan(
     offsets: np.ndarray,
     classes: np.ndarray,
     lower: np.ndarray,
+    symbols: bool,
     words: np.ndarray,
     kinds: np.ndarray,
+    shapes: np.ndarray,
     line_hashes: np.ndarray,
     line_words: np.ndarray,
     line_starts: np.ndarray,
+    line_sizes: np.ndarray,
     text_lines: np.ndarray,
 ) -> int:
-    word_count = line_count = 0
+    count = line_count = 0
     for text in range(len(offsets) - 1):
         at, end = offsets[text], offsets[text + 1]
         while at <= end:
             line_starts[line_count] = at
-            word, kind, running, line = SEED, SPACE, SEED, np.uint64(0)
-            while True:
-                code, at = decode(data, at) if at < end else (10, at + 1)
-                found = int(classes[code]) if code < TABLE_SIZE else UNSPACED if code < 0x40000 else SYMBOL
-                if kind != SPACE and (kind == UNSPACED or found < DIGIT or found == UNSPACED):
-                    words[word_count], kinds[word_count] = word, kind
-                    word, kind, word_count = SEED, SPACE, word_count + 1
-                if code == 10:
-                    break
-                if found >= DIGIT:
-                    word = absorb(word, np.uint64(lower[code]) if code < TABLE_SIZE else np.uint64(code))
-                    kind = max(kind, found)
-                # A line's hash leaves out the space around it.
-                if line or found != SPACE:
-                    running = absorb(running, np.uint64(code))
-                    line = running if found != SPACE else line
-            line_hashes[line_count] = line
+            running, line, size, joined = SEED, np.uint64(0), 0, 0
+            code, at = decode(data, at, end)
+            while code != 10:
+                kind, folded = look_up(code, classes, lower)
+                if kind == SPACE:
+                    # A line's hash leaves out the space around it.
+                    running, size, joined = absorb(running, np.uint64(code)) if line else SEED, size + 1, 0
+                    code, at = decode(data, at, end)
+                    continue
+                word, running = absorb(SEED, folded), absorb(running, np.uint64(code))
+                first, letters, capital = code, 1, folded != code
+                shape = joined | OPENS_CAPITAL * capital
+                code, at = decode(data, at, end)
+                if kind in (DIGIT, LETTER):
+                    while True:
+                        found, folded = look_up(code, classes, lower)
+                        if found not in (DIGIT, LETTER):
+                            break
+                        word, running = absorb(word, folded), absorb(running, np.uint64(code))
+                        kind, letters, capital = max(kind, found), letters + 1, folded != code
+                        code, at = decode(data, at, end)
+                if symbols or kind != SYMBOL:
+                    words[count], kinds[count] = np.uint64(first) if kind == SYMBOL else word, kind
+                    shapes[count] = min(letters, MAX_SIZE) * SIZE_UNIT | shape | ENDS_CAPITAL * capital
+                    count += 1
+                line, size, joined = running, size + letters, JOINED
+            line_hashes[line_count], line_sizes[line_count] = line, size
             line_count += 1
-            line_words[line_count] = word_count
+            line_words[line_count] = count
         text_lines[text + 1] = line_count
-    return word_count
+    return count
 
 
 def owners(bounds: np.ndarray) -> np.ndarray:
@@ -119,11 +146,14 @@ class Segments:
     """Hashes."""
     kinds: np.ndarray
     """DIGIT for a word with no letter, and otherwise LETTER or UNSPACED."""
+    shapes: np.ndarray
     line_hashes: np.ndarray
     """0 for a blank line."""
     line_words: np.ndarray
     """Line i has the words from `line_words[i]` up to `line_words[i + 1]`."""
     line_starts: np.ndarray
+    line_sizes: np.ndarray
+    """In characters."""
     text_lines: np.ndarray
     text_starts: np.ndarray
 
@@ -145,9 +175,10 @@ class Segments:
         mask[np.repeat(self.text_lines[:-1], lines.value_lengths()) + lines.flatten().to_numpy()] = True
         return mask
 
-    def spared(self, spans: pa.ChunkedArray) -> np.ndarray:
-        """A mask of the lines that touch code, a formula or a table."""
-        texts, starts, ends, _ = flat_spans(spans)
+    def spared(self, spans: pa.ChunkedArray, kind: int | None = None) -> np.ndarray:
+        """A mask of the lines that touch code, a formula or a table, or only one `kind` of them."""
+        *ranges, kinds = flat_spans(spans)
+        texts, starts, ends = (own[kinds == kind] if kind else own for own in ranges)
         change = np.zeros(len(self.line_hashes) + 1, np.int64)
         for bytes_in, side, sign in ((starts, -1, 1), (ends - 1, 0, -1)):
             np.add.at(
@@ -163,10 +194,11 @@ def flat_spans(spans: pa.ChunkedArray) -> tuple[np.ndarray, ...]:
     return texts, *(field.to_numpy().astype(np.int64) for field in lists.flatten().flatten())
 
 
-def segment(texts: pa.Array | pa.ChunkedArray) -> Segments:
+def segment(texts: pa.Array | pa.ChunkedArray, symbols: bool = False) -> Segments:
+    """With `symbols`, each also stands among the words, as its code point and with the kind SYMBOL."""
     data, offsets = buffers(texts)
-    most, lines = len(data) // 2 + len(offsets), np.count_nonzero(data == 10) + len(offsets) - 1
-    words, kinds, hashes = np.empty(most, np.uint64), np.empty(most, np.uint8), np.empty(lines, np.uint64)
-    line_words, starts, text_lines = (np.zeros(size, np.int64) for size in (lines + 1, lines, len(offsets)))
-    count = scan(data, offsets, *tables(), words, kinds, hashes, line_words, starts, text_lines)
-    return Segments(words[:count], kinds[:count], hashes, line_words, starts, text_lines, offsets)
+    most, lines = len(data) // (1 if symbols else 2) + len(offsets), np.count_nonzero(data == 10) + len(offsets) - 1
+    words = [np.empty(most, kind) for kind in (np.uint64, np.uint8, np.uint16)]
+    others = [np.empty(lines, np.uint64), *(np.zeros(n, np.int64) for n in (lines + 1, lines, lines, len(offsets)))]
+    count = scan(data, offsets, *tables(), symbols, *words, *others)
+    return Segments(*(array[:count] for array in words), *others, offsets)

@@ -1,0 +1,1 @@
+"""Emails, phone numbers, public IP addresses and keys: finding them, and taking them out."""
