@@ -23,13 +23,13 @@ from herder.pipelines.stages import apply_heuristics, extract_text, identify_lan
 
 
 def herder_decisions(workspace: Workspace, name: str, most: int):
-    """The English texts, and a function from some thresholds to a mask of the texts that they alone would drop."""
+    """The English texts, a mask of those that are all prose, and a function from settings to what they alone drop."""
     config = Corpus(inputs=[name], limit=most, language={"keep": "en"})
     text = identify_languages(workspace, config.language, extract_text(workspace, config))
     shards = shards_of(workspace.artifacts, apply_heuristics(workspace, config.heuristics, text))
     ledgers = [shard.ledger() for shard in shards]
     english = [ledger.array("language") == "en" for ledger in ledgers]
-    texts = [shard.read("text")["text"].filter(own).to_pylist() for shard, own in zip(shards, english, strict=True)]
+    rows = pa.concat_tables(shard.read("text", "spans") for shard in shards).filter(np.concatenate(english))
 
     def dropped_by(settings: list[str]) -> np.ndarray:
         masks = []
@@ -39,7 +39,7 @@ def herder_decisions(workspace: Workspace, name: str, most: int):
             masks.append(~fresh.alive[own])
         return np.concatenate(masks)
 
-    return [text for own in texts for text in own], dropped_by
+    return rows["text"].to_pylist(), np.array([not own for own in rows["spans"].to_pylist()]), dropped_by
 
 
 def main() -> None:
@@ -51,14 +51,16 @@ def main() -> None:
     peer = [args.datatrove_python, Path(__file__).with_name("datatrove_rules.py")]
     with tempfile.TemporaryDirectory() as folder, Workspace(folder, Engine(runner="FnApiRunner")) as workspace:
         for name in args.inputs:
-            texts, dropped_by = herder_decisions(workspace, name, args.most)
+            texts, prose, dropped_by = herder_decisions(workspace, name, args.most)
             answer = subprocess.run(peer, input=json.dumps(texts), stdout=subprocess.PIPE, text=True, check=True)
             rules, *verdicts = map(json.loads, answer.stdout.splitlines())
-            print(f"\n{name}: {len(texts):,} documents\n{'rule':<45}{'agree':>7}{'datatrove drops':>17}{'herder':>8}")
+            print(f"\n{name}: {len(texts):,} documents, {prose.sum():,} with no code, formula or table")
+            print(f"{'rule':<45}{'all':>7}{'those':>7}{'datatrove drops':>17}{'herder':>8}")
             for title, names in [*((rule, [rule]) for rule in rules), ("any of them", rules)]:
                 theirs = np.array([bool(set(own) & set(names)) for own in verdicts])
                 ours = dropped_by(" ".join(names).split())
-                print(f"{title:<45}{(ours == theirs).mean():7.1%}{theirs.sum():17}{ours.sum():8}")
+                same = ours == theirs
+                print(f"{title:<45}{same.mean():7.1%}{same[prose].mean():7.1%}{theirs.sum():17}{ours.sum():8}")
 
 
 if __name__ == "__main__":

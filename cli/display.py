@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,10 @@ def funnel(corpus: dict[str, Any], tokens: dict[str, Any] | None, notices: Seque
         rows.append((name, step["read"], step["kept"], "; ".join(filter(None, [listed(step["dropped"]), lines]))))
     table("Corpus", ["step", ">read", ">kept", "dropped"], rows)
     if "language" in corpus["funnel"]:
-        say(f"Languages read: {listed(corpus['funnel']['language']['languages'], 8)}")
+        read, kept = Counter(corpus["funnel"]["language"]["languages"]), corpus.get("languages", {})
+        say("Languages kept: " + ", ".join(f"{kept.get(name, 0):,} of {n:,} {name}" for name, n in read.most_common(8)))
+    if corpus.get("redacted"):
+        say(f"Redacted: {listed(corpus['redacted'])}")
     if tokens:
         say(f"Tokens: {tokens['tokens']:,} ({listed(tokens['domains'])})")
     for notice in notices[:20]:
@@ -75,7 +79,7 @@ def summary(result: dict[str, Any], out: str, workspace: Path | None) -> None:
     say()
     for name, key in (("documents", "corpus"), ("model", "model")):
         if key in result:
-            say(f"{name.capitalize() + ':':<11}{nearby(Path(out, name))}")
+            say(f"{name.capitalize() + ':':<11}{nearby(f'{out}/{name}')}")
     if "post_training" in result:
         say(f"Next:      {command('chat', Path(out, 'model'))}")
     elif "model" in result:
@@ -119,6 +123,15 @@ def plan(planned: dict[str, Any]) -> None:
             ((s["title"], "cached" if s["cached"] else "run", s.get("why")) for s in steps),
         )
         say(f"\n{sum(not step['cached'] for step in steps)} of {len(steps)} steps would run.")
+    if whole := planned["estimate"]:
+        trial = f"{whole['trial_records']:,} records, {100 * whole['trial_share']:.2g}% of the input"
+        amount = (
+            f"{short(whole['tokens'])} tokens" if whole["tokens"] else f"{short(whole['text_bytes'])} bytes of text"
+        )
+        say(f"\nFrom a trial on {trial}, the whole corpus is estimated at")
+        say(f"  {timedelta(seconds=whole['seconds'])} on {whole['workers']} workers")
+        say(f"  {whole['disk_bytes'] / 1e9:,.2f} GB of disk")
+        say(f"  {short(whole['documents'])} documents and {amount}, or fewer, since a trial meets few duplicates")
     if planned["needs"]:
         say("\n  ".join(["\nThe recipe is valid. Before it can run, it needs", *planned["needs"]]))
 

@@ -8,7 +8,7 @@ from ..core.artifacts import MANIFEST, read_json
 from ..core.errors import UserError
 from ..core.recipe.load import PRESETS, find_recipe, preset_names
 from ..core.recipe.schema import Recipe
-from ..core.storage import place
+from ..core.storage import file_names, local_side, place
 from . import display
 from .options import recipe_from, report
 from .parser import WORKSPACE
@@ -52,17 +52,19 @@ def run_command(options: Namespace) -> None:
 def status_command(options: Namespace) -> None:
     from ..flows.history import read_runs
 
-    root = Path(options.workspace or WORKSPACE)
+    root = place(options.workspace or WORKSPACE)
     if not root.is_dir():
         raise UserError(f"There is no workspace at {root}. `herder run` makes one, and --workspace names another.")
     artifacts: dict[str, dict[str, Any]] = {}
-    for folder in sorted((root / "artifacts").glob("*/*/")):
-        entry = artifacts.setdefault(folder.parent.name, {"done": 0, "unfinished": 0, "bytes": 0, "seconds": 0.0})
-        if folder.suffix == ".draft" or not (folder / MANIFEST).exists():
-            entry["unfinished"] += 1
-        else:
-            manifest = read_json(folder / MANIFEST)
-            entry["done"] += 1
-            entry["bytes"] += sum(manifest["files"].values())
-            entry["seconds"] += manifest["timing"]["seconds"]
-    report(options, {"runs": read_runs(root), "artifacts": artifacts}, display.status)
+    stages = [own / "artifacts" / name for own in {root, local_side(root)} for name in file_names(own / "artifacts")]
+    for stage in sorted(stages, key=lambda stage: stage.name):
+        entry = artifacts.setdefault(stage.name, {"done": 0, "unfinished": 0, "bytes": 0, "seconds": 0.0})
+        for folder in (stage / name for name in file_names(stage) if not name.endswith(".lock")):
+            if folder.suffix == ".draft" or not (folder / MANIFEST).exists():
+                entry["unfinished"] += 1
+            else:
+                manifest = read_json(folder / MANIFEST)
+                entry["done"] += 1
+                entry["bytes"] += sum(manifest["files"].values())
+                entry["seconds"] += manifest["timing"]["seconds"]
+    report(options, {"runs": read_runs(local_side(root)), "artifacts": artifacts}, display.status)

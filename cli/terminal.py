@@ -51,7 +51,11 @@ def listed(counts: dict[str, int], most: int | None = None) -> str:
 
 
 def nearby(path: Path | str) -> str:
-    return os.path.relpath(path) if Path(path).absolute().is_relative_to(Path.cwd()) else str(path)
+    return (
+        os.path.relpath(path)
+        if "://" not in str(path) and Path(path).absolute().is_relative_to(Path.cwd())
+        else str(path)
+    )
 
 
 def command(*words: Path | str) -> str:

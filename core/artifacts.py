@@ -3,6 +3,7 @@
 import hashlib
 import json
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -134,6 +135,14 @@ class Draft:
 Work = Callable[[Draft], Outcome]
 
 
+class Usage(threading.local):
+    bytes = 0
+    """Of the artifacts that this thread has made."""
+
+
+usage = Usage()
+
+
 def locate(folder: Path, step: Step) -> Artifact:
     return Artifact(folder / step.stage / step.key, step.key)
 
@@ -182,6 +191,7 @@ def describe(draft: Draft, step: Step, outcome: Outcome, seconds: float) -> None
             (draft.path / name).unlink(missing_ok=True)
         if unfinished or name == MANIFEST or name.startswith(f"{draft.scratch.name}/"):
             del sizes[name]
+    usage.bytes += sum(sizes.values())
     manifest = {
         "format": FORMAT,
         "stage": step.stage,

@@ -101,7 +101,7 @@ def file_names(folder: Path) -> list[str]:
     """What lies directly in a folder, apart from hidden and unfinished files."""
     try:
         return sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
 
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..core.artifacts import Artifact
+from ..core.artifacts import Artifact, Draft
 from ..core.inputs import find_model
 from ..core.recipe.mix import Tokenizer
 from ..core.recipe.schema import Recipe
 from ..core.schedule import stages
+from ..core.storage import local_side
 from ..core.workspace import DryRun, Visit
+from .estimates import estimate
 from .history import read_runs
 from .recipe import follow_recipe
 
@@ -40,7 +42,7 @@ def changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
 
 
 def reason(visit: Visit, before: Artifact | None) -> str:
-    if visit.artifact.path.with_suffix(".draft").exists():
+    if visit.artifact.path.with_suffix(".draft").exists() or Draft(visit.artifact.path).scratch.exists():
         return "resumes"
     if visit.artifact.path.exists():
         return "some of its files are missing"
@@ -56,12 +58,15 @@ def plan(recipe: Recipe, root: Path) -> dict[str, Any]:
     if not recipe.needs():
         follow_recipe(workspace, recipe)
     earlier = {
-        step["title"]: Artifact(workspace.artifacts / step["stage"] / step["key"], step["key"])
-        for run in read_runs(root)
+        step["title"]: Artifact(path, step["key"])
+        for run in read_runs(local_side(root))
         for step in run["steps"]
+        for folder in (local_side(root), root)
+        if (path := folder / "artifacts" / step["stage"] / step["key"]).exists()
     }
     steps = [
         visit.describe() | ({} if visit.cached else {"why": reason(visit, earlier.get(visit.title))})
         for visit in workspace.visits
     ]
-    return {"needs": recipe.needs(), "pretraining": training_size(recipe), "steps": steps}
+    whole = None if recipe.needs() else estimate(recipe, workspace.root)
+    return {"needs": recipe.needs(), "pretraining": training_size(recipe), "estimate": whole, "steps": steps}

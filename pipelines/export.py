@@ -25,11 +25,11 @@ from .personal.redaction import redact
 from .read import conform, unify_schemas
 from .shards import LINE_RULES, Ledger, Shard
 from .text.cut import cut_lines
+from .why import TEXT
 
 DROPPED = pa.schema(dict.fromkeys(("id", "url", "reason", "duplicate_of"), pa.string()))
 # A later build compares with the exported text. Once that has lost this share, it needs the first signature too.
 CHANGED = 0.02
-TEXT = b"herder.text"
 LISTED_SOURCES = 100
 
 

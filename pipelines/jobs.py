@@ -31,6 +31,8 @@ class Jobs:
     draft: Draft
     seconds: float = 0.0
     """The time that workers have spent on elements, without what they loaded."""
+    stored: int = 0
+    """The bytes of the artifacts that they have made for single shards."""
 
     def run(self, title: str, function: Callable[[Element], Any], descriptors: Sequence[Element]) -> list[Any]:
         """An element that kills workers is named by its `title`, if it has one."""
@@ -45,6 +47,7 @@ class Jobs:
             raise UserError(read_json(attempt.failure))
         receipts = read_each(read_json, [attempt.receipts / f"{number}.json" for number in range(len(descriptors))])
         self.seconds += sum(receipt["seconds"] for receipt in receipts)
+        self.stored += sum(receipt["bytes"] for receipt in receipts)
         return [receipt["result"] for receipt in receipts]
 
     def share(self, file: File) -> File:
@@ -114,7 +117,7 @@ def with_jobs(workspace: Workspace, title: str, step: Step, run: Callable[[Jobs]
     def work(draft: Draft) -> Outcome:
         prepare(workspace.engine)
         outcome = run(jobs := Jobs(workspace, draft))
-        return outcome | {"timing": {"worker_seconds": round(jobs.seconds, 3)}}
+        return outcome | {"timing": {"worker_seconds": round(jobs.seconds, 3), "worker_bytes": jobs.stored}}
 
     return workspace.build(title, step, work, spread=True)
 

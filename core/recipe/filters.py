@@ -74,7 +74,7 @@ class C4(Section):
     boilerplate: Words = (
         "terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies",
     )  # fmt: skip
-    """Remove a line that holds one of these. C4 also has `javascript`."""
+    """Remove a line of up to 100 words that holds one of these. C4 also has `javascript`."""
     script_notices: bool = True
     """Remove a line that asks for JavaScript to be turned on."""
     longest_word: CountOrZero | None = 1000

@@ -14,6 +14,7 @@ from typing import Any
 
 import xxhash
 
+from ...core.artifacts import usage
 from ...core.errors import UserError
 from ...core.storage import write_json
 
@@ -92,7 +93,9 @@ class Attempt:
         from numba.core.event import install_timer
 
         compiling: list[float] = []
+        stored = usage.bytes
         started = time.perf_counter() - clock.loading
         with install_timer("numba:compiler_lock", compiling.append):
             result = self.function(descriptor)
-        return {"result": result, "seconds": max(0.0, time.perf_counter() - clock.loading - started - sum(compiling))}
+        seconds = max(0.0, time.perf_counter() - clock.loading - started - sum(compiling))
+        return {"result": result, "seconds": seconds, "bytes": usage.bytes - stored}

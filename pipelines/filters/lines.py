@@ -15,6 +15,8 @@ from ..text.segment import SYMBOL, Segments, segment
 from .repetition import coverage
 
 LINE_GRAM = 5
+# A longer line is a paragraph that mentions cookies, or a whole text without line breaks.
+NOTICE_WORDS = 100
 # The phrase lists, by their bits. Each stop word has a bit of its own after these.
 DIRTY, BOILERPLATE, SCRIPT, SCRIPT_CUE, LOREM, GENERATED, STOP_WORDS = range(7)
 SCRIPT_CUES = (
@@ -94,7 +96,7 @@ class Lines:
             "long_word": (self[t.LONGEST_CHUNK] > (rules.longest_word or np.inf)) & (self[t.UNSPACED_WORDS] == 0),
             "unended_line": ~ended & bool(rules.unended_lines),
             "short_line": self.spaced_words < (rules.line_words or 0),
-            "boilerplate_line": self.has(BOILERPLATE) | notice,
+            "boilerplate_line": (self.has(BOILERPLATE) | notice) & (self.spaced_words <= NOTICE_WORDS),
         }
         first = np.select(list(broken.values()), list(map(LINE_RULES.index, broken)), -1)
         return np.where(self.spared | (self.found.line_hashes == 0), -1, first)

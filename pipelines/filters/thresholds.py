@@ -70,16 +70,17 @@ def off(*starts: str) -> Limits:
 
 
 # The published thresholds are for English. Those that depend on a language's words and sentences are loosened.
-OTHER_LANGUAGES = off("gopher.min_stop_words", "c4.min_sentences", "fineweb.max_short_lines") | {
+OTHER_LANGUAGES = off("gopher.min_stop_words", "c4.min_sentences", "c4.max_braces", "fineweb.max_short_lines") | {
     "gopher.min_word_length": 2,
     "gopher.max_word_length": 20,
     "gopher.min_letter_tokens": 0.6,
     "fineweb.min_ended_lines": 0.05,
     "fineweb.max_repeated_characters": 0.1,
 }
-# Here a token is a character, and Thai ends its sentences with a space.
+# Here a token is a character, Thai ends its sentences with a space, and Japanese often trails off.
 WITHOUT_SPACES = off("gopher.min_word", "gopher.max_word_length", "gopher.max_top", "fineweb.min_ended_lines")
-WITHOUT_SPACES |= {name: None for name in DEFAULTS if name.endswith("grams")}
+WITHOUT_SPACES |= off("gopher.max_ellipsis_lines") | {name: None for name in DEFAULTS if name.endswith("grams")}
+WITHOUT_SPACES |= {"fineweb.max_repeated_characters": 0.2}
 NOT_PROSE = off("min_words", "min_letter_words", "max_repetition", *PAGE_RULES)
 BY_DOMAIN = {"math": NOT_PROSE | off("code."), "code": NOT_PROSE | off("max_kl", "max_personal_pages")}
 
@@ -121,10 +122,9 @@ def judged_by(setting: str, ledger: Ledger, books: np.ndarray) -> np.ndarray | b
         return ledger.array("dirty_count") >= MIN_DIRTY_WORDS
     if setting in ("min_words", "max_personal_pages", "gopher.max_words") or setting.startswith("code."):
         return True
-    enough = ledger.array("prose_words") >= MIN_PROSE_WORDS
     if setting.startswith(PAGE_RULES):
-        return enough & (ledger.array("prose_share") >= MIN_PROSE_SHARE) & ~(ledger.array("words") > books)
-    return enough
+        return (ledger.array("prose_share") >= MIN_PROSE_SHARE) & ~(ledger.array("words") > books)
+    return ledger.array("prose_words") >= MIN_PROSE_WORDS
 
 
 def rules() -> dict[str, tuple[str, str]]:
