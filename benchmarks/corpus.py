@@ -6,26 +6,13 @@ TOOLS is the folder with `webpages.py` and `datatrove_baseline.py`, whose header
 """
 
 import argparse
-import subprocess
 import sys
-import sysconfig
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
+from commands import HERDER, TOKENIZER, measured
 from huggingface_hub import hf_hub_download
-
-HERDER = Path(sysconfig.get_path("scripts"), "herder")
-TOKENIZER = "HuggingFaceTB/SmolLM2-135M"
-
-
-def timed(*command) -> float:
-    started = time.perf_counter()
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    if result.returncode:
-        sys.exit(result.stderr)
-    return time.perf_counter() - started
 
 
 def main() -> None:
@@ -37,7 +24,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         crawl, tokenizer = Path(folder, "crawl"), hf_hub_download(TOKENIZER, "tokenizer.json")
-        timed(sys.executable, args.tools / "webpages.py", "crawl", crawl)
+        measured(sys.executable, args.tools / "webpages.py", "crawl", crawl)
         ours = [HERDER, "corpus", crawl, "--languages", "en", "--tokenizer", TOKENIZER, "--workers", args.workers]
         theirs = [args.datatrove_python, args.tools / "datatrove_baseline.py", "--workers", args.workers]
         commands = {
@@ -46,12 +33,12 @@ def main() -> None:
             "datatrove with Resiliparse": lambda out: [*theirs, crawl, out, tokenizer, "--extractor", "resiliparse"],
         }
         # This fills Numba's cache. Every timed run has a new output folder, so no result is cached.
-        timed(*commands["herder"](Path(folder, "warm")))
+        measured(*commands["herder"](Path(folder, "warm")))
         seconds = {name: [] for name in commands}
         for repeat in range(args.repeats):
             for name, command in commands.items():
                 out = Path(folder, f"{name}-{repeat}")
-                seconds[name].append(timed(*command(out)))
+                seconds[name].append(measured(*command(out)).seconds)
                 tokens = (
                     sum(path.stat().st_size for kind in ("bin", "ds") for path in out.glob(f"tokens/*.{kind}")) // 2
                 )

@@ -1,6 +1,8 @@
 """The `herder` command."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -25,6 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not options.command:
         parser.print_help()
         return 2
+    # The libraries make a million objects as they load, and the collector would go through them again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         getattr(import_module(f".{options.module}", __package__), f"{options.command}_command")(options)
     except UserError as error:

@@ -8,8 +8,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import xxhash
+from numba import njit
 
 from ..core.storage import user_cache
+
+# A kernel that allocates nothing needs no reference counts, which Numba would keep at every call and slice.
+kernel = njit(cache=True, nogil=True, _nrt=False)
 
 
 def fixed(array: np.ndarray) -> np.ndarray:
@@ -39,6 +43,24 @@ def from_lists(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     lists = column.combine_chunks()
     bounds = np.concatenate([[0], np.cumsum(lists.value_lengths().fill_null(0).to_numpy())])
     return lists.flatten().to_numpy(), bounds
+
+
+@kernel
+def copy_runs(values: np.ndarray, bounds: np.ndarray, chosen: np.ndarray, found: np.ndarray) -> int:
+    total = 0
+    for run in range(len(chosen)):
+        if chosen[run]:
+            own, target = values[bounds[run] : bounds[run + 1]], found[total:]
+            for index in range(len(own)):
+                target[index] = own[index]
+            total += len(own)
+    return total
+
+
+def chosen_runs(values: np.ndarray, bounds: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The values of the runs that a mask has."""
+    found = np.empty_like(values)
+    return found[: copy_runs(values, bounds, chosen, found)]
 
 
 def hashes(names: Iterable[str]) -> np.ndarray:

@@ -11,9 +11,10 @@ import numpy as np
 from numba import njit
 
 from ...core.recipe.corpus import MinHash
-from ..arrays import cached_arrays, fixed
+from ..arrays import cached_arrays, fixed, kernel
 from ..engine.worker import loading
-from ..text.segment import PRIME, SEED, Segments, absorb
+from ..text.scanning import PRIME, SEED, absorb
+from ..text.segment import Segments
 
 BINS = 256
 SKETCH_WORDS = BINS // 4
@@ -57,7 +58,7 @@ def lower_bin(bins: np.ndarray, shingle: np.uint64) -> None:
     bins[place] = min(bins[place], np.uint32(shingle) >> np.uint32(8))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def sign(
     words: np.ndarray,
     text_words: np.ndarray,
@@ -66,9 +67,9 @@ def sign(
     size: int,
     factors: np.ndarray,
     terms: np.ndarray,
+    bins: np.ndarray,
     signed: np.ndarray,
 ) -> None:
-    bins = np.empty(BINS, np.uint32)
     for text in range(len(signed)):
         signature, first, last = signed[text], text_words[text], text_words[text + 1] - size
         bins[:] = EMPTY
@@ -91,11 +92,11 @@ def signatures(segments: Segments, config: MinHash) -> np.ndarray:
     factors, terms = permutations(config.bands * config.rows)
     found = np.full((len(segments.text_lines) - 1, len(factors) + SKETCH_WORDS), EMPTY, np.uint32)
     words, lines = (segments.words, segments.text_words), (segments.line_hashes, segments.text_lines)
-    sign(*words, *lines, config.shingle, factors, terms, found)
+    sign(*words, *lines, config.shingle, factors, terms, np.empty(BINS, np.uint32), found)
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def band(signed: np.ndarray, salts: np.ndarray, rows: int, keys: np.ndarray) -> None:
     for document in range(len(keys)):
         for number in range(keys.shape[1]):

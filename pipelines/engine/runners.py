@@ -32,6 +32,7 @@ class DaskRunner:
     address: str
     workers: Callable[[], int]
     """How many are alive."""
+    options: Any = None
     result: Any = None
 
     def run(self, function: Callable[[Any], Any], elements: list[Any]) -> None:
@@ -40,10 +41,13 @@ class DaskRunner:
             from apache_beam.runners.dask import dask_runner
             from distributed import KilledWorker
 
-            options = pipeline_options([f"--dask_client_address={self.address}", "--dask_partition_size=1"])
-            pipeline = beam.Pipeline(runner=dask_runner.DaskRunner(), options=options)
+            from .options import ReusedOptions
+
+            flags = [f"--dask_client_address={self.address}", "--dask_partition_size=1"]
+            self.options = self.options or ReusedOptions(flags, save_main_session=False)
+            pipeline = beam.Pipeline(runner=dask_runner.DaskRunner(), options=self.options)
             pipeline | beam.Create(elements, reshuffle=False) | beam.Map(function)
-            self.result = pipeline.run()
+            self.result = pipeline.run(test_runner_api=False)
             try:
                 self.result.wait_until_finish()
             except KilledWorker:
@@ -63,7 +67,7 @@ class OtherRunner:
     def run(self, function: Callable[[Any], Any], elements: list[Any]) -> None:
         with quiet_beam() as beam:
             try:
-                pipeline = beam.Pipeline(runner=self.name, options=pipeline_options(self.options))
+                pipeline = beam.Pipeline(runner=self.name, argv=list(self.options))
             except (ValueError, ImportError) as error:
                 raise UserError(f"engine.runner: {self.name} cannot be used. {error}") from None
             # The reshuffle spreads the elements, which would otherwise stay with the worker that created them.
@@ -75,12 +79,6 @@ class OtherRunner:
 
     def cancel(self) -> None:
         """Never called, since this runner is never seen to have no workers."""
-
-
-def pipeline_options(flags: Sequence[str]) -> Any:
-    from apache_beam.options.pipeline_options import PipelineOptions
-
-    return PipelineOptions(list(flags), save_main_session=False)
 
 
 def prepare(config: Cluster) -> None:

@@ -38,14 +38,17 @@ def read_words(file: File) -> tuple[str, ...]:
     return tuple(entry for _, entry in read_list(file))
 
 
+def pieces_of(batch: pa.Table, rows: np.ndarray) -> list[np.ndarray]:
+    ends = np.cumsum(np.asarray(pc.binary_length(batch["text"]))[rows]) // PIECE_BYTES
+    return np.split(rows, np.flatnonzero(np.diff(ends)) + 1) if len(rows) else []
+
+
 def measure_rows(ledger: Ledger, rules: dict[LineRules, np.ndarray], words: File, wanted: np.ndarray) -> pa.Table:
     """`rules` has a mask of the rows that each holds for."""
     tables, order, dirty = [], [], read_words(words)
     for rows, batch in ledger.shard.batches("text", "spans") if wanted.any() else ():
         for own, holds in rules.items():
-            chosen = np.flatnonzero((wanted & holds)[rows])
-            ends = np.cumsum(np.asarray(pc.binary_length(batch["text"]))[chosen]) // PIECE_BYTES
-            for piece in np.split(chosen, np.flatnonzero(np.diff(ends)) + 1) if len(chosen) else ():
+            for piece in pieces_of(batch, np.flatnonzero((wanted & holds)[rows])):
                 tables.append(measure(batch.take(piece), ledger["removed_lines"][rows].take(piece), own, dirty))
                 order.append(piece + rows.start)
     if not tables:

@@ -11,7 +11,7 @@ from ..engine.worker import loading
 from ..shards import LINE_RULES
 from ..text import tokens as t
 from ..text.phrases import Phrases
-from ..text.segment import SYMBOL, Segments, segment
+from ..text.segment import Segments, segment
 from .repetition import coverage
 
 LINE_GRAM = 5
@@ -70,7 +70,6 @@ def starts(sizes: np.ndarray) -> np.ndarray:
 class Lines:
     found: Segments
     tokens: t.Tokens
-    words: np.ndarray
     lists: np.ndarray
     """A bit for each phrase list that the line has."""
     dirty: np.ndarray
@@ -88,7 +87,7 @@ class Lines:
 
     def broken_rules(self, rules: LineRules) -> np.ndarray:
         """For each line, the place in `LINE_RULES` of the rule that removes it, or -1."""
-        repeats = coverage(self.words, starts(self[t.WORDS]), self[t.UNSPACED_WORDS], LINE_GRAM)
+        repeats = coverage(self.tokens.words, starts(self[t.WORDS]), self[t.UNSPACED_WORDS], LINE_GRAM)
         notice = self.has(SCRIPT) & self.has(SCRIPT_CUE) & bool(rules.script_notices)
         ended = (self[t.ENDING] & (t.STOP | t.QUOTE) != 0) & (self[t.ENDING] & t.ELLIPSIS == 0)
         broken = {
@@ -109,7 +108,7 @@ class Lines:
 
 def read_lines(batch: pa.Table, rules: LineRules, dirty: tuple[str, ...]) -> Lines:
     found = segment(batch["text"], symbols=True)
-    tokens, words = t.tokenise(found), np.compress(found.kinds != SYMBOL, found.words)
+    tokens = t.tokenise(found)
     phrases = phrases_for(dirty, rules.boilerplate, rules.stop_words)
-    lists, counts = phrases.find(words, starts(tokens.counts[:, t.WORDS]))
-    return Lines(found, tokens, words, lists, counts, found.spared(batch["spans"]))
+    lists, counts = phrases.find(tokens.words, starts(tokens.counts[:, t.WORDS]))
+    return Lines(found, tokens, lists, counts, found.spared(batch["spans"]))

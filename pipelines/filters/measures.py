@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.documents import Kind
-from ..arrays import as_lists
+from ..arrays import as_lists, chosen_runs
 from ..text import tokens as t
 from .divergence import histograms
 from .lines import GENERATED, LOREM, STOP_WORDS, LineRules, Lines, read_lines, starts
@@ -39,8 +39,11 @@ def page_scores(lines: Lines, prose: np.ndarray) -> Scores:
     found, sizes = lines.found, lines.found.line_sizes
     written, worded = prose & (found.line_hashes != 0), prose & (lines.spaced_words >= SENTENCE_WORDS)
     count, tokens, letters = lines.total(1, prose), lines.total(lines[t.TOKENS], prose), lines.total(sizes, prose)
-    characters, chosen = letters + count - 1, np.repeat(prose, lines[t.TOKENS])
-    grams = repeated_grams(*(np.compress(chosen, own) for own in lines.tokens[:2]), starts(tokens))
+    characters, bounds = letters + count - 1, starts(lines[t.TOKENS])
+    # N-grams of single characters say nothing, and repeat so often that they are slow to count.
+    spaced = 2 * lines.total(lines[t.UNSPACED_WORDS], prose) <= tokens
+    chosen = (chosen_runs(own, bounds, prose & spaced[found.line_texts]) for own in lines.tokens[:2])
+    grams = repeated_grams(*chosen, starts(tokens * spaced))
     names = [*(f"top_{n}grams" for n in TOP_GRAMS), *(f"duplicate_{n}grams" for n in DUPLICATE_GRAMS)]
     by_line, by_paragraph = repeated_lines(found.line_hashes[prose], sizes[prose], starts(count))
     stop_words = np.bitwise_or.reduceat(lines.lists * prose, found.text_lines[:-1]) >> np.uint64(STOP_WORDS)
@@ -89,9 +92,11 @@ def measure(batch: pa.Table, removed: pa.ListArray, rules: LineRules, dirty: tup
     going = (broken >= 0) & ~earlier
     left = ~earlier & ~going
     prose = left & ~lines.spared
-    words = np.compress(np.repeat(prose, lines[t.WORDS]), lines.words)
+    words = chosen_runs(lines.tokens.words, starts(lines[t.WORDS]), prose)
     scores = word_scores(lines, left, prose, words) | page_scores(lines, prose)
-    scores |= code_scores(lines, left, found.spared(batch["spans"], Kind.CODE))
+    code, formulas = (found.spared(batch["spans"], kind) for kind in (Kind.CODE, Kind.FORMULA))
+    scores |= code_scores(lines, left, code)
+    scores["technical_share"] = share(*(lines.total(found.line_sizes, own) for own in (code | formulas, left)))
     bounds = starts(lines.total(1, going))
     return pa.table(
         {name: values.astype(np.float32) for name, values in scores.items()}

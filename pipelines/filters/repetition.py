@@ -3,8 +3,9 @@
 import numpy as np
 from numba import njit
 
+from ..arrays import kernel
 from ..text.phrases import slot_of
-from ..text.segment import SEED, absorb
+from ..text.scanning import SEED, absorb
 
 # An n-gram of characters is three times as long, to span about as much meaning as one of words.
 UNSPACED_FACTOR = 3
@@ -25,7 +26,7 @@ def longest_run(bounds: np.ndarray) -> int:
     return int(np.diff(bounds).max(initial=1))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def cover(words: np.ndarray, bounds: np.ndarray, sizes: np.ndarray, space: np.ndarray, covered: np.ndarray) -> None:
     for run in range(len(sizes)):
         own, size = words[bounds[run] : bounds[run + 1]], sizes[run]
@@ -55,11 +56,19 @@ def coverage(words: np.ndarray, bounds: np.ndarray, unspaced: np.ndarray, size: 
     return covered / np.maximum(1, lengths)
 
 
-@njit(cache=True, nogil=True)
-def repeat_grams(tokens: np.ndarray, sizes: np.ndarray, bounds: np.ndarray, most: int, found: np.ndarray) -> None:
+@kernel
+def repeat_grams(
+    tokens: np.ndarray,
+    sizes: np.ndarray,
+    bounds: np.ndarray,
+    space: np.ndarray,
+    count_space: np.ndarray,
+    places: np.ndarray,
+    grams: np.ndarray,
+    slots: np.ndarray,
+    found: np.ndarray,
+) -> None:
     """An n-gram repeats only where the shorter one does, so each length looks at fewer places than the last."""
-    space, count_space = np.empty(6 * most, np.uint64), np.empty(6 * most, np.int32)
-    places, grams, slots = np.empty(most, np.int64), np.empty(most, np.uint64), np.empty(most, np.uint64)
     for text in range(len(found)):
         first, end = bounds[text], bounds[text + 1]
         active = end - first
@@ -97,11 +106,13 @@ def repeat_grams(tokens: np.ndarray, sizes: np.ndarray, bounds: np.ndarray, most
 def repeated_grams(tokens: np.ndarray, sizes: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Gopher's characters in each text's top 2- to 4-gram, and in its duplicate 5- to 10-grams."""
     found = np.zeros((len(bounds) - 1, LONGEST - 1), np.int64)
-    repeat_grams(tokens, sizes, bounds, longest_run(bounds), found)
+    tables = (np.empty(6 * longest_run(bounds), kind) for kind in (np.uint64, np.int32))
+    lists = (np.empty(longest_run(bounds), kind) for kind in (np.int64, np.uint64, np.uint64))
+    repeat_grams(tokens, sizes, bounds, *tables, *lists, found)
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def repeat_lines(
     hashes: np.ndarray, sizes: np.ndarray, bounds: np.ndarray, space: np.ndarray, found: np.ndarray
 ) -> None:

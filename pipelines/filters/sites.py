@@ -59,4 +59,6 @@ class Sites:
     def record(self, ledger: Ledger) -> None:
         found = self.shares.receive(ledger.shard.number)
         shares = found["share"].take(pc.index_in(site_keys(ledger.shard), found["site"].combine_chunks()))
-        ledger.record(pa.table({"personal_pages": shares.fill_null(0).cast(pa.float32(), safe=False)}))
+        ledger.record(
+            pa.table({"personal_pages": pa.array(np.asarray(shares.fill_null(0), np.float32), mask=~ledger.alive)})
+        )

@@ -39,8 +39,8 @@ PAGE_RULES = ("gopher.", "c4.", "fineweb.")
 MIN_DIRTY_WORDS = 3
 # With less prose than this, as around a table or a listing, shares say nothing.
 MIN_PROSE_WORDS = 30
-# Between many listings or tables, prose is mostly captions, which look like a menu.
-MIN_PROSE_SHARE = 0.75
+# Between many tables prose is mostly captions, and around code or formulas it is full of signs. Neither is a bad page.
+MIN_PROSE_SHARE, MAX_TECHNICAL_SHARE = 0.75, 0.03
 OWN_REASONS = {
     "max_personal_pages": "personal_site",
     "min_words": "too_short",
@@ -78,9 +78,8 @@ OTHER_LANGUAGES = off("gopher.min_stop_words", "c4.min_sentences", "c4.max_brace
     "fineweb.max_repeated_characters": 0.1,
 }
 # Here a token is a character, Thai ends its sentences with a space, and Japanese often trails off.
-WITHOUT_SPACES = off("gopher.min_word", "gopher.max_word_length", "gopher.max_top", "fineweb.min_ended_lines")
-WITHOUT_SPACES |= off("gopher.max_ellipsis_lines") | {name: None for name in DEFAULTS if name.endswith("grams")}
-WITHOUT_SPACES |= {"fineweb.max_repeated_characters": 0.2}
+WITHOUT_SPACES = off("gopher.min_word", "gopher.max_word_length", "fineweb.min_ended_lines")
+WITHOUT_SPACES |= off("gopher.max_ellipsis_lines") | {"fineweb.max_repeated_characters": 0.2}
 NOT_PROSE = off("min_words", "min_letter_words", "max_repetition", *PAGE_RULES)
 BY_DOMAIN = {"math": NOT_PROSE | off("code."), "code": NOT_PROSE | off("max_kl", "max_personal_pages")}
 
@@ -123,7 +122,10 @@ def judged_by(setting: str, ledger: Ledger, books: np.ndarray) -> np.ndarray | b
     if setting in ("min_words", "max_personal_pages", "gopher.max_words") or setting.startswith("code."):
         return True
     if setting.startswith(PAGE_RULES):
-        return (ledger.array("prose_share") >= MIN_PROSE_SHARE) & ~(ledger.array("words") > books)
+        plain = (ledger.array("prose_share") >= MIN_PROSE_SHARE) & (
+            ledger.array("technical_share") < MAX_TECHNICAL_SHARE
+        )
+        return plain & ~(ledger.array("words") > books)
     return ledger.array("prose_words") >= MIN_PROSE_WORDS
 
 

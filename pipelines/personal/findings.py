@@ -14,22 +14,24 @@ from ..text.segment import buffers, flat_spans, owners
 from .patterns import FINDERS, KINDS, PRIVATE_KEY
 
 VERSION = 1
-ANY_SIGN = "|".join(finder.sign for finder in FINDERS)
+KEY_BLOCK = "PRIVATE KEY"
+ANY_SIGN = "|".join([KEY_BLOCK, *(finder.sign for finder in FINDERS)])
 FINDINGS = pa.schema({"findings": SPANS, "lines": pa.list_(pa.int32())})
 
 
 def find_personal(batch: pa.Table) -> pa.Table:
     """For each text, ranges of its bytes with their places in `KINDS`, and the line on which each ends."""
     data, offsets = buffers(batch["text"])
-    starts = np.union1d(np.flatnonzero(data == 10) + 1, offsets)
+    starts = np.sort(np.concatenate([np.flatnonzero(data == 10) + 1, offsets]))
     lines = pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(data))
-    found = [
-        (offsets[row] + match.start(), offsets[row] + match.end(), KINDS.index("key"))
-        for row in np.flatnonzero(pc.match_substring_regex(batch["text"], "PRIVATE KEY"))
-        for match in PRIVATE_KEY.finditer(data[offsets[row] : offsets[row + 1]].tobytes())
-    ]
     numbers = np.flatnonzero(pc.match_substring_regex(lines, ANY_SIGN))
     suspects, in_code = lines.take(numbers), mostly_code(batch["spans"], offsets, starts[numbers], starts[numbers + 1])
+    blocks = starts[numbers[np.asarray(pc.match_substring_regex(suspects, KEY_BLOCK))]]
+    found = [
+        (offsets[row] + match.start(), offsets[row] + match.end(), KINDS.index("key"))
+        for row in np.unique(np.searchsorted(offsets, blocks, "right") - 1)
+        for match in PRIVATE_KEY.finditer(data[offsets[row] : offsets[row + 1]].tobytes())
+    ]
     for kind, finder in enumerate(FINDERS):
         for place in np.flatnonzero(pc.match_substring_regex(suspects, finder.sign)).tolist():
             line, at, passed = suspects[place].as_py(), starts[numbers[place]], 0

@@ -28,10 +28,15 @@ PHONE = re.compile(
       | (?:1{GAP}?)?(?:\(\d{{3}}\)\ ?\d{{3}}{GAP}?|\d{{3}}(?P<gap>[.–‑-])\d{{3}}(?P=gap)|\d{{3}}[ /]\d{{3}}-)\d{{4}}
       | (?<!\d\ )[2-9]\d\d\ \d{{3}}\ \d{{4}}(?!\ \d)
       | (?<!\d\ )(?P<home>(?:\([0０]\d{{1,4}}\)\ ?|[0０][1-9１-９]\d{{0,3}}(?:\ ?[/–-]\ ?|{GAP}))\d{{2,8}}(?:{GAP}\d{{2,6}}){{0,3}})
-    ){NOT_BEFORE_NUMBER}
-    | (?:(?<![A-Za-z])(?i:{CUES})\b|電話|电话|手机|携帯)(?:\ (?i:us|me|at|on|number|no|nr)\b|番号|号码|[\W_]){{0,6}}?
-      (?P<cued>[+(]{{0,2}}\d(?:[()]?{GAP}?[()]?\d){{6,13}}){NOT_BEFORE_NUMBER}""",
+    ){NOT_BEFORE_NUMBER}""",
     re.VERBOSE,
+)
+DIGIT = "[0-9０-９]"
+DIGIT_RUN = rf"{DIGIT}(?:[(){GAP[1:]}{{0,3}}{DIGIT}){{6}}"
+DIGITS = re.compile(rf"{DIGIT_RUN}(?:[(){GAP[1:]}{{0,3}}+{DIGIT}){{0,60}}+")
+ANY_NUMBER = re.compile(rf"\d(?:[()]?{GAP}?[()]?\d){{6,13}}{NOT_BEFORE_NUMBER}")
+CUE = re.compile(
+    rf"(?:(?<![a-z])(?:{CUES})\b|電話|电话|手机|携帯)(?: (?:us|me|at|on|number|no|nr)\b|番号|号码|[\W_]){{0,6}}?([+(]{{0,2}})$"
 )
 NOT_PHONE = re.compile(
     r"\d\d?[./-]\d\d?[./-](?:(?:19|20)\d\d|\d\d \d\d)(?: .*)?|(?:19|20)\d\d[./–-](?:\d\d?[./-]\d\d?(?: .*)?|(?:19|20)\d\d)"
@@ -77,19 +82,28 @@ def emails(line: str, in_code: bool) -> Ranges:
 
 
 def phones(line: str, in_code: bool) -> Ranges:
-    for match in PHONE.finditer(line):
-        start, end = match.span("cued") if match["cued"] else match.span()
-        number = line[start:end]
-        digits = sum(map(str.isdigit, number))
-        if (match["home"] and not 9 <= digits <= 12) or (
-            match["world"] and digits < (10 if number[1:].isdigit() else 8)
-        ):
-            continue
-        # In code and formulas, a run of digits is a phone number only if it is a string or is called one.
-        if in_code and not match["cued"] and line[start - 1 : start] + line[end : end + 1] not in ('""', "''"):
-            continue
-        if not NOT_PHONE.fullmatch(number) and (match["cued"] or not OTHER_NUMBER.search(line, start - 20, start)):
-            yield start, end
+    for run in DIGITS.finditer(line):
+        before, passed = line[max(0, run.start() - 24) : run.start()].lower(), 0
+        shaped = (
+            PHONE.finditer(line, max(0, run.start() - 3), run.end() + 2)
+            if "+" in before[-2:] or not run[0].isdigit()
+            else ()
+        )
+        cue = CUE.search(before)
+        for match in shaped:
+            start, end = match.span()
+            # In code and formulas, a run of digits is a phone number only if it is a string or is called one.
+            quoted = line[start - 1 : start] + line[end : end + 1] in ('""', "''")
+            if is_phone(match) and (cue or ((quoted or not in_code) and not OTHER_NUMBER.search(before))):
+                yield start, (passed := end)
+        if cue and (match := ANY_NUMBER.match(line, run.start())) and not passed and not NOT_PHONE.fullmatch(match[0]):
+            yield run.start() - len(cue[1]), match.end()
+
+
+def is_phone(match: re.Match[str]) -> bool:
+    digits = sum(map(str.isdigit, match[0]))
+    fewest, most = (9, 12) if match["home"] else (10 if match[0][1:].isdigit() else 8, 17)
+    return fewest <= digits <= most and not NOT_PHONE.fullmatch(match[0])
 
 
 def ip_addresses(line: str, in_code: bool) -> Ranges:
@@ -119,7 +133,6 @@ class Finder(NamedTuple):
     """For RE2: what a line must hold to be worth the search."""
 
 
-DIGIT = "[0-9０-９]"
 # Where two finds overlap, the earlier kind stands.
 FINDERS = (
     Finder(
@@ -130,6 +143,6 @@ FINDERS = (
     ),
     Finder("email", emails, rf"(?:{AT})[{NAME}]"),
     Finder("ip_address", ip_addresses, r"\d\.\d+\.\d+\.\d|[23][0-9A-Fa-f]{3}:[0-9A-Fa-f]*:"),
-    Finder("phone", phones, rf"{DIGIT}(?:(?:[()]|{GAP}){{0,3}}{DIGIT}){{6}}"),
+    Finder("phone", phones, DIGIT_RUN),
 )
 KINDS = tuple(finder.kind for finder in FINDERS)

@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
-from .segment import SEED, absorb, segment
+from ..arrays import kernel
+from .scanning import SEED, absorb
+from .segment import segment
 
 # An entry has a bit for each list that has a phrase ending there, and this one if a phrase goes on.
 CONTINUES = np.uint64(1 << 63)
@@ -22,7 +24,7 @@ def slot_of(keys: np.ndarray, key: np.uint64) -> np.uint64:
     return slot
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def enter(words: np.ndarray, bounds: np.ndarray, bits: np.ndarray, keys: np.ndarray, entries: np.ndarray) -> None:
     for phrase in range(len(bits)):
         key = SEED
@@ -33,7 +35,7 @@ def enter(words: np.ndarray, bounds: np.ndarray, bits: np.ndarray, keys: np.ndar
             entries[slot] |= bits[phrase] if at + 1 == bounds[phrase + 1] else CONTINUES
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def search(
     words: np.ndarray, bounds: np.ndarray, keys: np.ndarray, entries: np.ndarray, lists: np.ndarray, counts: np.ndarray
 ) -> None:

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from ..arrays import kernel
 from ..engine.worker import loading
-from .segment import DIGIT, ENDS_CAPITAL, JOINED, LETTER, OPENS_CAPITAL, SIZE_UNIT, SYMBOL, UNSPACED, Segments, absorb
+from .scanning import DIGIT, ENDS_CAPITAL, JOINED, LETTER, OPENS_CAPITAL, SIZE_UNIT, SYMBOL, UNSPACED, absorb
+from .segment import Segments
 
 # The columns of a line's counts. A chunk is what stands between two spaces.
 (
@@ -56,7 +58,7 @@ def role_of(pieces: np.ndarray, kinds: np.ndarray, table: np.ndarray, at: int) -
     return table[min(pieces[at], np.uint64(0x10000))] if kinds[at] == SYMBOL else 0
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def cut_chunk(
     pieces: np.ndarray, kinds: np.ndarray, shapes: np.ndarray, table: np.ndarray, start: int, end: int, cuts: np.ndarray
 ) -> None:
@@ -106,18 +108,20 @@ def cut_chunk(
             cuts[at] = cuts[run] = True
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def count_lines(
     pieces: np.ndarray,
     kinds: np.ndarray,
     shapes: np.ndarray,
     bounds: np.ndarray,
     table: np.ndarray,
+    cuts: np.ndarray,
+    words: np.ndarray,
     tokens: np.ndarray,
     sizes: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    cuts, total = np.zeros(len(pieces) + 1, np.bool_), 0
+    total = word_count = 0
     for line in range(len(counts)):
         own, at, end, stopped = counts[line], bounds[line], bounds[line + 1], True
         while at < end:
@@ -139,6 +143,7 @@ def count_lines(
                         own[BRACES] += piece == BRACE
                     else:
                         role, dots, kind = LITERAL * (kinds[at] == DIGIT), 0, max(kind, kinds[at])
+                        words[word_count], word_count = piece, word_count + 1
                         own[WORDS] += 1
                         own[NUMBERS] += kinds[at] == DIGIT
                         own[UNSPACED_WORDS] += kinds[at] == UNSPACED
@@ -171,11 +176,14 @@ class Tokens(NamedTuple):
     """In characters."""
     counts: np.ndarray
     """A row for each line."""
+    words: np.ndarray
+    """As the segmenter gives them without symbols."""
 
 
 def tokenise(found: Segments) -> Tokens:
     """`found` must have its symbols."""
-    hashes, sizes = np.empty(len(found.words), np.uint64), np.empty(len(found.words), np.int32)
-    counts = np.zeros((len(found.line_hashes), COLUMNS), np.int32)
-    total = count_lines(found.words, found.kinds, found.shapes, found.line_words, roles(), hashes, sizes, counts)
-    return Tokens(hashes[:total], sizes[:total], counts)
+    words, hashes, sizes = (np.empty(len(found.words), kind) for kind in (np.uint64, np.uint64, np.int32))
+    counts, cuts = np.zeros((len(found.line_hashes), COLUMNS), np.int32), np.zeros(len(found.words) + 1, bool)
+    pieces = found.words, found.kinds, found.shapes, found.line_words
+    total = count_lines(*pieces, roles(), cuts, words, hashes, sizes, counts)
+    return Tokens(hashes[:total], sizes[:total], counts, words[: counts[:, WORDS].sum()])

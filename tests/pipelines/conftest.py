@@ -28,17 +28,31 @@ def prose():
 
 
 @pytest.fixture
+def sentences(prose):
+    """Make a new paragraph that passes every rule."""
+    return lambda count=8: " ".join(f"{prose(9).capitalize()} of the {prose(2)}." for _ in range(count))
+
+
+@pytest.fixture
+def contents():
+    """An artifact's files, by name."""
+    return lambda artifact: {name: path.read_bytes() for name, path in artifact.files().items()}
+
+
+@pytest.fixture
 def build(workspace, jsonl):
     """Curate rows, dealt out to three files."""
 
-    def run(rows, *overrides):
+    def run(rows, *overrides, where=workspace):
         files = [jsonl(f"part-{number}.jsonl", rows[number::3]) for number in range(min(3, len(rows)))]
-        corpus = curate(workspace, load_recipe(None, [{"corpus": {"inputs": files}}, *overrides]).corpus)
+        corpus = curate(where, load_recipe(None, [{"corpus": {"inputs": files}}, *overrides]).corpus)
         kept, dropped = (
             {r["id"]: r for r in pq.read_table(corpus.path / n).to_pylist()} for n in ("documents", "dropped")
         )
         assert corpus.counts["read"] == len(rows) == len(kept) + len(dropped)
         fates = {id: (row["reason"], row["duplicate_of"]) for id, row in dropped.items()}
-        return SimpleNamespace(corpus=corpus, kept=kept, fates=fates, reasons={id: f[0] for id, f in fates.items()})
+        scores = {row["id"]: row for row in pq.read_table(corpus.path / "ledger").to_pylist()}
+        reasons = {id: fate[0] for id, fate in fates.items()}
+        return SimpleNamespace(corpus=corpus, kept=kept, fates=fates, reasons=reasons, scores=scores)
 
     return run

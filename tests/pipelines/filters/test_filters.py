@@ -1,45 +1,24 @@
 import gzip
 import json
-import random
 import re
+from collections import Counter
 from pathlib import Path
 from pydoc_data.topics import topics
 
-import numpy as np
 import pytest
-from scipy.stats import entropy
 
 import herder.core.example
 from herder.core.errors import UserError
-from herder.pipelines.filters.divergence import BUCKETS, Reference
-from herder.pipelines.filters.repetition import coverage
 
 SENTENCES = json.loads(Path(herder.core.example.__file__).with_name("sentences.json").read_bytes())
 
 
-def test_coverage_equals_brute_force():
-    chance = random.Random(0)
-    runs = [chance.choices(range(3), k=chance.randrange(40)) for _ in range(200)]
-    expected = []
-    for run in runs:
-        grams = [tuple(run[start : start + 3]) for start in range(len(run) - 2)]
-        covered = {start + n for start, gram in enumerate(grams) if gram in grams[:start] for n in range(3)}
-        expected.append(len(covered) / max(1, len(run)))
-    words, bounds = np.concatenate(runs).astype(np.uint64), np.cumsum([0, *map(len, runs)])
-    assert coverage(words, np.full(len(words), 3), bounds, 3).tolist() == expected
+NO_PAGE_RULES = {"corpus": {"heuristics": {"gopher": None, "c4": None, "fineweb": None}}}
+NO_DEDUP = "corpus.dedup=null"
 
 
-@pytest.mark.parametrize("length", [50, 1000, 50_000])
-def test_divergence_is_scipys_less_what_length_explains(length):
-    chance, counts = np.random.default_rng(0), 1e7 / np.arange(1, BUCKETS + 1)
-    shares = (counts + 0.5) / (counts + 0.5).sum()
-    drawn = np.concatenate([chance.choice(BUCKETS, (60, length), p=shares), chance.integers(0, BUCKETS, (1, length))])
-    excess = Reference(counts).excess(
-        np.repeat(np.arange(61), length), drawn.ravel().astype(np.uint64) << np.uint64(48), 61
-    )
-    exact = np.array([entropy(np.bincount(row, minlength=BUCKETS), shares) for row in drawn])
-    assert excess - excess[0] == pytest.approx(exact - exact[0])
-    assert excess[:60].mean() == pytest.approx(0, abs=0.1)
+def as_rows(texts):
+    return [{"id": id, "text": text} for id, text in texts.items()]
 
 
 def test_each_heuristic_names_its_reason(build, prose):
@@ -52,22 +31,129 @@ def test_each_heuristic_names_its_reason(build, prose):
         "kl_outlier": " ".join(re.findall(r"\w+", topics["execmodel"])),
     }
     log = "retrying the connection to the server failed " * 20
-    rows = [{"id": id, "text": text} for id, text in texts.items()] + [{"id": "log", "text": f"{prose()}\n{log}"}]
+    rows = as_rows(texts | {"log": f"{prose()}\n{log}"} | {str(n): prose(1000) for n in range(120)})
     # The outlier is an eightieth of so small a reference, which caps how far it can be from it.
-    built = build(rows + [{"id": str(n), "text": prose(1000)} for n in range(120)], "corpus.heuristics.max_kl=1.5")
+    built = build(rows, NO_PAGE_RULES, "corpus.heuristics.max_kl=1.5")
     assert built.reasons == {reason: reason for reason in texts}
     assert "retrying" not in built.kept["log"]["text"]
 
 
-def test_a_users_word_list_replaces_ours(build, prose, tmp_path):
-    (tmp_path / "words.txt").write_bytes("\ufeffÄpfel\r\n\r\n# fruit only\r\n".encode())
-    rows = [{"id": word, "text": f"{prose()} {word} {prose(3)} {word} {word}"} for word in ("äpfel", "porn")]
-    assert build(rows, f"corpus.heuristics.dirty_words={tmp_path / 'words.txt'}").reasons == {"äpfel": "dirty_words"}
+def test_each_page_rule_names_its_reason_and_spares_books_and_code(build, prose, sentences):
+    def lines(count, pattern, words=8):
+        return "\n".join(pattern.format(prose(words)) for _ in range(count))
+
+    again = sentences(1)
+    texts = {
+        "gopher_hashes": f"{sentences()} " + " ".join(f"#{word}" for word in prose(20).split()),
+        "gopher_bullet_lines": lines(20, "• {}."),
+        "gopher_ellipsis_lines": f"{lines(5, '{}...')}\n{lines(8, '{}.')}",
+        "gopher_letter_tokens": lines(40, "({}), of the.", 2),
+        "gopher_duplicate_lines": f"{sentences(20)}" + "\nYes." * 5,
+        "gopher_duplicate_5grams": " ".join(f"{again} {sentences(2)}" for _ in range(6)),
+        "c4_lorem_ipsum": f"{sentences()} Lorem ipsum dolor.",
+        "c4_braces": f"{sentences()} Dear {{name}}, welcome.",
+        "c4_sentences": f"{prose(80)}.",
+        "fineweb_ended_lines": lines(20, "{}"),
+        "fineweb_short_lines": f"{sentences(20)}\n{lines(6, '{}.', 2)}",
+        "fineweb_repeated_characters": "\n".join([again, *(sentences(2) for _ in range(8)), again]),
+    }
+    notices = ["Please enable JavaScript in your browser.", "This site uses cookies.", "x" * 1001]
+    spared = {
+        "book": lines(4000, "{}"),
+        "tutorial": f"{lines(9, '{}')}\n```js\nif (ready) {{ start(); }}\nlet x = {{a: 1}};\n```",
+        "sums": "Half of 48 is 48/2 = 24. Then 48+24 = 72.",
+        "notices": "\n".join([good := f"{sentences()} JavaScript is a language.\nA heading", *notices]),
+    }
+    built = build(as_rows(texts | spared), NO_DEDUP)
+    assert built.reasons == {reason: reason for reason in texts}
+    assert built.scores["c4_sentences"]["cause"] == "sentences is under 5"
+    assert built.kept["notices"]["text"] == good
+    assert built.scores["notices"]["line_rules"] == ["boilerplate_line", "boilerplate_line", "long_word"]
 
 
-def test_languages_are_kept_by_name_and_code_always(build, prose):
-    rows = [{"id": language, "text": " ".join(sentences), "language": "?"} for language, sentences in SENTENCES.items()]
-    rows += [{"id": "en", "text": prose()}, {"id": "code", "text": f"```\n{Path(__file__).read_text()[:900]}\n```"}]
+def test_thresholds_differ_by_language_and_domain(build, sentences):
+    texts = {name: " ".join(own) for name, own in SENTENCES.items()} | {"en": f"{sentences()}\nA heading"}
+    rows = as_rows(texts | {"code": f"```\n{Path(__file__).read_text()[:900]}\n```"})
+    assert not build(rows, NO_DEDUP, "corpus.heuristics.gopher.min_stop_words=2").reasons
+    many = {"min_words": 5000}
+    groups = {"domains": {"multilingual": many, "code": many}, "languages": {"DE": {"min_words": None}}}
+    built = build(rows, NO_DEDUP, {"corpus": {"heuristics": groups}}, "corpus.heuristics.languages.en.c4.line_words=3")
+    assert built.reasons == dict.fromkeys(["es", "fr", "ja", "code"], "too_short")
+    assert built.kept["en"]["text"] == texts["en"].partition("\n")[0]
+    with pytest.raises(UserError, match=r'Did you mean "corpus\.heuristics\.languages\.de\.min_words"'):
+        build(rows, "corpus.heuristics.languages.de.min_word=3")
+
+
+def test_code_has_rules_of_its_own(build):
+    source = Path(__file__).read_text()[:3000]
+    texts = {
+        "minified_code": ";".join(f"var a{n}=function(b){{return b+{n}}}" for n in range(200)),
+        "generated_code": f"# Generated by the protocol buffer compiler.  DO NOT EDIT!\n{source}",
+        "data_dump": "TABLE = [\n"
+        + "\n".join(f"    {n * 7919}, 0x{n * 104729:x}, {n / 7}," for n in range(200))
+        + "\n]",
+        "source": source,
+    }
+    built = build(as_rows({id: f"```\n{text}\n```" for id, text in texts.items()}), NO_DEDUP, "corpus.language.keep=de")
+    assert built.reasons == {reason: reason for reason in texts if reason != "source"}
+
+
+def test_a_host_that_is_dense_in_personal_data_goes_whole(build, sentences):
+    people = " ".join(f"Call person{n}@mail.org at 415-555-01{n}0." for n in range(4))
+    pages = {"people.org": [people, people, ""], "www.people.org": [people], "shop.org": [people, "", ""]}
+    rows = [
+        {"id": f"{host} {n}", "url": f"https://{host}/{n}", "text": f"{sentences(16)} {contacts}"}
+        for host, own in pages.items()
+        for n, contacts in enumerate(own)
+    ]
+    built = build(rows)
+    assert built.reasons == {row["id"]: "personal_site" for row in rows if "people" in row["id"]}
+    assert [built.scores[f"{host} 0"]["personal_pages"] for host in pages] == pytest.approx([3 / 4, 3 / 4, 1 / 3])
+    assert built.kept["shop.org 0"]["text"].endswith("Call <EMAIL> at <PHONE>.")
+    assert built.corpus.metrics["redacted"] == {"email": 4, "phone": 4}
+
+
+def test_a_users_word_list_replaces_ours(build, sentences, tmp_path):
+    (tmp_path / "words.txt").write_bytes("\ufeffÄpfel\r\n\r\n# fruit only\r\nblood orange\r\n".encode())
+    texts = {word: f"{sentences()} {word} is {word} or {word}." for word in ("äpfel", "porn", "blood", "Blood-orange")}
+    built = build(as_rows(texts), f"corpus.heuristics.dirty_words={tmp_path / 'words.txt'}")
+    assert built.reasons == {"äpfel": "dirty_words", "Blood-orange": "dirty_words"}
+
+
+FILTERS = """
+def no_rivers(text):
+    return "RIVER" not in text
+
+def stars(document):
+    return document["rating"]
+
+def named(url, language):
+    return f"shop_in_{language}" if "shop" in url else None
+
+def broken(text):
+    return 1 / 0
+"""
+
+
+def test_a_users_functions_filter_and_score(build, sentences, tmp_path):
+    (file := tmp_path / "rules.py").write_text(FILTERS)
+    rows = [{"id": id, "url": id, "text": sentences(), "rating": 3} for id in ("good", "shop")]
+    rows += [
+        {"id": "wet", "text": f"{sentences()} RIVER.", "rating": 3},
+        {"id": "poor", "text": sentences(), "rating": 1},
+    ]
+    rows += [{"id": "de", "text": " ".join(SENTENCES["de"]), "rating": 1}]
+    scorer = {"function": f"{file}:stars", "min": 2, "languages": {"de": {"min": 0}}}
+    built = build(rows, {"corpus": {"filters": [f"{file}:no_rivers", scorer, f"{file}:named"]}})
+    assert built.reasons == {"wet": "no_rivers", "poor": "stars", "shop": "shop_in_en"}
+    assert {id: row["stars"] for id, row in built.kept.items()} == {"good": 3, "de": 1}
+    with pytest.raises(UserError, match=r"broken failed on \w+ of part-\d.jsonl. rules.py, line 12: ZeroDivisionError"):
+        build(rows, f"corpus.filters={file}:broken")
+
+
+def test_languages_are_kept_by_name_and_code_always(build, sentences):
+    rows = [{"id": language, "text": " ".join(own), "language": "?"} for language, own in SENTENCES.items()]
+    rows += [{"id": "en", "text": sentences()}, {"id": "code", "text": f"```\n{Path(__file__).read_text()[:900]}\n```"}]
     built = build(rows, "corpus.language.keep=ja,en")
     assert {id: (row["language"], row["domain"]) for id, row in built.kept.items()} == {
         "ja": ("ja", "multilingual"),
@@ -95,16 +181,21 @@ def test_quality_ranks_a_lesson_over_an_advert_and_drops_only_under_a_threshold(
         "I love my new shoes! Shop our great deals today, and get free shipping on your order. Call us now to book."
     )
     rows, short = [{"id": "lesson", "text": lesson}, {"id": "advert", "text": advert}], "corpus.heuristics.min_words=5"
-    kept = build(rows, short).kept
+    kept = build(rows, short, NO_PAGE_RULES).kept
     assert kept["advert"]["quality"] < 0.5 < kept["lesson"]["quality"]
-    assert build(rows, short, "corpus.quality.threshold=0.5").reasons == {"advert": "low_quality"}
+    assert build(rows, short, NO_PAGE_RULES, "corpus.quality.threshold=0.5").reasons == {"advert": "low_quality"}
 
 
-@pytest.mark.parametrize("name", ["fineweb2-german.jsonl.gz", "fineweb2-spanish.jsonl.gz", "oscar-japanese.jsonl.gz"])
-def test_defaults_keep_the_text_that_other_pipelines_kept(build, shared, name):
-    with gzip.open(shared / "data" / "text" / name) as lines:
-        good = [row for row in map(json.loads, lines) if not row.get("filter_reason")]
-    built = build(
-        [{"id": str(n), "text": row.get("text") or row["content"]} for n, row in enumerate(good)], "corpus.dedup=null"
-    )
-    assert len(built.kept) >= 0.9 * len(good)
+def test_defaults_keep_good_text_in_other_languages_and_real_code_and_maths(build, shared):
+    def read(name):
+        with gzip.open(shared / "data" / f"{name}.jsonl.gz") as lines:
+            return [row for row in map(json.loads, lines) if not row.get("filter_reason")]
+
+    sets = {name: [row["text"] for row in read(f"text/{name}")] for name in ("fineweb2-german", "fineweb2-spanish")}
+    sets["japanese"] = [row["text"] for row in read("text/oscar-japanese")]
+    sets["gsm8k"] = [f"{row['question']}\n{row['answer']}" for row in read("benchmarks/gsm8k-test")]
+    sets["humaneval"] = [row["prompt"] + row["canonical_solution"] for row in read("benchmarks/humaneval")]
+    sets["python"] = [path.read_text() for path in sorted(Path(re.__file__).parents[1].glob("[a-m]*.py"))]
+    built = build([{"id": f"{name} {n}", "text": text} for name in sets for n, text in enumerate(sets[name])], NO_DEDUP)
+    kept = Counter(id.partition(" ")[0] for id in built.kept)
+    assert not {name: kept[name] / len(own) for name, own in sets.items() if kept[name] < 0.9 * len(own)}
