@@ -23,6 +23,7 @@ from herder.core.recipe.schema import Engine
 from herder.core.workspace import Workspace
 from herder.pipelines.arrays import from_lists
 from herder.pipelines.dedup.fingerprints import fingerprint
+from herder.pipelines.engine.worker import keep_freed_memory
 from herder.pipelines.filters.divergence import BUCKETS, Reference, pooled
 from herder.pipelines.filters.heuristics import pieces_of, read_words
 from herder.pipelines.filters.lines import LineRules
@@ -80,6 +81,7 @@ def main() -> None:
     parser.add_argument("--datatrove-python")
     parser.add_argument("--workspace", help="keeps the extracted text")
     args = parser.parse_args()
+    keep_freed_memory()  # As workers do.
     with tempfile.TemporaryDirectory() as folder, Workspace(args.workspace or folder, Engine()) as workspace:
         for name in args.inputs:
             shards = shards_of(workspace.artifacts, extract_text(workspace, Corpus(inputs=[name])))

@@ -13,8 +13,7 @@ from ..arrays import from_lists, hashes, label_hashes, run_starts
 from ..exchange import Exchange, partitions_for
 from ..jobs import Jobs
 from ..shards import LINE_RULES, Ledger, Shard
-from ..text.scanning import PRIME
-from ..text.segment import owners
+from ..text.segment import PRIME, owners
 from .cards import Cards
 from .fingerprints import BLANK, SPARED, fingerprints
 from .progress import Progress

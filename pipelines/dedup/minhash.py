@@ -13,8 +13,7 @@ from numba import njit
 from ...core.recipe.corpus import MinHash
 from ..arrays import cached_arrays, fixed, kernel
 from ..engine.worker import loading
-from ..text.scanning import PRIME, SEED, absorb
-from ..text.segment import Segments
+from ..text.segment import PRIME, SEED, Segments, absorb
 
 BINS = 256
 SKETCH_WORDS = BINS // 4

@@ -3,10 +3,8 @@
 import logging
 import pkgutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -15,6 +13,7 @@ from distributed import Client, WorkerPlugin
 from ...core.errors import UserError
 from ...core.progress import announce
 from ...core.recipe.cluster import Cluster
+from ...core.storage import user_cache
 from .local import ONE_THREAD, PATIENCE
 from .worker import herder_version, wrong_version
 
@@ -32,7 +31,7 @@ def named_cluster(config: Cluster) -> Iterator[Any]:
         try:
             kind, options = pkgutil.resolve_name(name), dict(config.cluster_options)
             if any(base.__name__ == "JobQueueCluster" for base in kind.__mro__):
-                options = queue_options(options, stack)
+                options = queue_options(options)
             cluster = stack.enter_context(kind(**options))
             cluster.scale(config.workers)
             with suppress(AttributeError):
@@ -44,17 +43,17 @@ def named_cluster(config: Cluster) -> Iterator[Any]:
         yield cluster
 
 
-def queue_options(given: dict[str, Any], stack: ExitStack) -> dict[str, Any]:
+def queue_options(given: dict[str, Any]) -> dict[str, Any]:
     """Whoever reaches a scheduler can run code on it. So it listens on loopback, or else asks for a certificate."""
     scheduler = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"} | given.get("scheduler_options", {})
     options: dict[str, Any] = {
-        "processes": given.get("cores"),
+        "processes": given.get("cores", 1),
         "python": sys.executable,
         "silence_logs": logging.CRITICAL,
     }
     if given.get("interface") or scheduler.keys() & {"host", "interface"}:
-        keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".herder-keys-", dir=Path.home()))
-        options |= {"security": True, "shared_temp_directory": keys}
+        (keys := user_cache() / "keys").mkdir(0o700, parents=True, exist_ok=True)
+        options |= {"security": True, "shared_temp_directory": str(keys)}
     else:
         scheduler["host"] = LOOPBACK
         announce("cluster", "listens on loopback. For other machines, set engine.cluster_options.interface.")

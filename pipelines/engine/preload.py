@@ -19,7 +19,7 @@ with quiet_beam():
     for name in MODULES:
         import_module(name, __package__)
 import_module("numba.core.registry").cpu_target.target_context.refresh()
-import_module("..text.scanning", __package__).tables()
+import_module("..text.segment", __package__).tables()
 gc.freeze()
 gc.enable()
 

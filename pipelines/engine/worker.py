@@ -1,5 +1,7 @@
 """What a worker does for each element of a job."""
 
+import ctypes
+import platform
 import secrets
 import threading
 import time
@@ -18,6 +20,8 @@ from ...core.artifacts import usage
 from ...core.errors import UserError
 from ...core.storage import write_json
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
 
 @cache
 def herder_version() -> str:
@@ -32,6 +36,14 @@ def herder_version() -> str:
 def wrong_version(worker: str, theirs: str | None, ours: str) -> UserError:
     has = f"herder {theirs}" if theirs else "no herder, or an older one"
     return UserError(f"{worker} has {has}, and this command is herder {ours}. Install the same one on both.")
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc gives each large array back to the system, and faulting the next one in takes a quarter of some jobs."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 64 << 20)):
+            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 class Clock(threading.local):
@@ -92,6 +104,7 @@ class Attempt:
     def timed(self, descriptor: Any) -> dict[str, Any]:
         from numba.core.event import install_timer
 
+        keep_freed_memory()
         compiling: list[float] = []
         stored = usage.bytes
         started = time.perf_counter() - clock.loading

@@ -5,7 +5,7 @@ from numba import njit
 
 from ..arrays import kernel
 from ..text.phrases import slot_of
-from ..text.scanning import SEED, absorb
+from ..text.segment import SEED, absorb
 
 # An n-gram of characters is three times as long, to span about as much meaning as one of words.
 UNSPACED_FACTOR = 3

@@ -7,8 +7,7 @@ import pyarrow as pa
 from numba import njit
 
 from ..arrays import kernel
-from .scanning import SEED, absorb
-from .segment import segment
+from .segment import SEED, absorb, segment
 
 # An entry has a bit for each list that has a phrase ending there, and this one if a phrase goes on.
 CONTINUES = np.uint64(1 << 63)

@@ -4,13 +4,125 @@ A word is a run of letters, marks and digits, with its case folded. In scripts w
 character is a word.
 """
 
+import unicodedata
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
+from numba import njit
 
-from .scanning import scan, tables
+from ..arrays import kernel
+from ..engine.worker import loading
+
+SPACE, SYMBOL, DIGIT, LETTER, UNSPACED = range(5)
+# A word's shape is these flags, below its number of characters. A word is JOINED if no space comes before it.
+JOINED, OPENS_CAPITAL, ENDS_CAPITAL, SIZE_UNIT, MAX_SIZE = 1, 2, 4, 8, 8191
+TABLE_SIZE = 0x20000
+# Thai and Lao, Myanmar, Khmer, kana, Han, and half-width kana.
+UNSPACED_RANGES = [
+    (0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3040, 0x3100), (0x3400, 0xA000), (0xF900, 0xFB00),
+    (0xFF66, 0xFFA0),
+]  # fmt: skip
+SEED, PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x9E3779B97F4A7C15)
+
+
+@cache
+@loading()
+def tables() -> tuple[np.ndarray, np.ndarray]:
+    """Each code point's class, and its lower case."""
+    characters = "".join(map(chr, range(TABLE_SIZE)))
+    by_category = {"L": LETTER, "M": LETTER, "N": DIGIT, "Z": SPACE}
+    classes = np.array([by_category.get(name[0], SYMBOL) for name in map(unicodedata.category, characters)], np.uint8)
+    classes[[9, 10, 11, 12, 13, 0x85, 0x200B, 0xFEFF]] = SPACE
+    for start, end in UNSPACED_RANGES:
+        classes[start:end][classes[start:end] == LETTER] = UNSPACED
+    lower = np.arange(TABLE_SIZE, dtype=np.uint32)
+    for capital in filter(str.isupper, characters):
+        lower[ord(capital)] = ord(capital.lower()[0])
+    return classes, lower
+
+
+@njit(inline="always")
+def absorb(state: np.uint64, value: np.uint64) -> np.uint64:
+    state = (state ^ value) * PRIME
+    return state ^ (state >> np.uint64(29))
+
+
+@njit(inline="always")
+def look_up(code: int, classes: np.ndarray, lower: np.ndarray) -> tuple[int, np.uint64]:
+    if code < TABLE_SIZE:
+        return int(classes[np.uint64(code)]), np.uint64(lower[np.uint64(code)])
+    return UNSPACED if code < 0x40000 else SYMBOL, np.uint64(code)
+
+
+@njit(inline="always")
+def decode(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+    """The code point at a byte of valid UTF-8, and the byte after it. A text ends as a line does."""
+    if at >= end:
+        return 10, at + 1
+    code = np.int64(data[np.uint64(at)])
+    if code < 0x80:
+        return int(code), at + 1
+    size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
+    code &= 0x7F >> size
+    for offset in range(1, size):
+        code = code << 6 | np.int64(data[at + offset]) & 0x3F
+    return int(code), at + size
+
+
+@kernel
+def scan(
+    data: np.ndarray,
+    offsets: np.ndarray,
+    classes: np.ndarray,
+    lower: np.ndarray,
+    symbols: bool,
+    words: np.ndarray,
+    kinds: np.ndarray,
+    shapes: np.ndarray,
+    line_hashes: np.ndarray,
+    line_words: np.ndarray,
+    line_starts: np.ndarray,
+    line_sizes: np.ndarray,
+    text_lines: np.ndarray,
+) -> int:
+    count = line_count = 0
+    for text in range(len(offsets) - 1):
+        at, end = offsets[text], offsets[text + 1]
+        while at <= end:
+            line_starts[line_count] = at
+            running, line, size, joined = SEED, np.uint64(0), 0, 0
+            code, at = decode(data, at, end)
+            while code != 10:
+                kind, folded = look_up(code, classes, lower)
+                if kind == SPACE:
+                    # A line's hash leaves out the space around it.
+                    running, size, joined = absorb(running, np.uint64(code)) if line else SEED, size + 1, 0
+                    code, at = decode(data, at, end)
+                    continue
+                word, running = absorb(SEED, folded), absorb(running, np.uint64(code))
+                first, letters, capital = code, 1, folded != code
+                shape = joined | OPENS_CAPITAL * capital
+                code, at = decode(data, at, end)
+                if kind in (DIGIT, LETTER):
+                    while True:
+                        found, folded = look_up(code, classes, lower)
+                        if found not in (DIGIT, LETTER):
+                            break
+                        word, running = absorb(word, folded), absorb(running, np.uint64(code))
+                        kind, letters, capital = max(kind, found), letters + 1, folded != code
+                        code, at = decode(data, at, end)
+                if symbols or kind != SYMBOL:
+                    words[count], kinds[count] = np.uint64(first) if kind == SYMBOL else word, kind
+                    shapes[count] = min(letters, MAX_SIZE) * SIZE_UNIT | shape | ENDS_CAPITAL * capital
+                    count += 1
+                line, size, joined = running, size + letters, JOINED
+            line_hashes[line_count], line_sizes[line_count] = line, size
+            line_count += 1
+            line_words[line_count] = count
+        text_lines[text + 1] = line_count
+    return count
 
 
 def owners(bounds: np.ndarray) -> np.ndarray:
@@ -86,7 +198,7 @@ def flat_spans(spans: pa.ChunkedArray) -> tuple[np.ndarray, ...]:
 def segment(texts: pa.Array | pa.ChunkedArray, symbols: bool = False) -> Segments:
     """With `symbols`, each also stands among the words, as its code point and with the kind SYMBOL."""
     data, offsets = buffers(texts)
-    most, lines = len(data) // (1 if symbols else 2) + len(offsets) + 1, np.count_nonzero(data == 10) + len(offsets) - 1
+    most, lines = len(data) // (1 if symbols else 2) + len(offsets), np.count_nonzero(data == 10) + len(offsets) - 1
     words = [np.empty(most, kind) for kind in (np.uint64, np.uint8, np.uint16)]
     others = [np.empty(lines, np.uint64), *(np.zeros(n, np.int64) for n in (lines + 1, lines, lines, len(offsets)))]
     count = scan(data, offsets, *tables(), symbols, *words, *others)

@@ -13,8 +13,7 @@ from numba import njit
 
 from ..arrays import kernel
 from ..engine.worker import loading
-from .scanning import DIGIT, ENDS_CAPITAL, JOINED, LETTER, OPENS_CAPITAL, SIZE_UNIT, SYMBOL, UNSPACED, absorb
-from .segment import Segments
+from .segment import DIGIT, ENDS_CAPITAL, JOINED, LETTER, OPENS_CAPITAL, SIZE_UNIT, SYMBOL, UNSPACED, Segments, absorb
 
 # The columns of a line's counts. A chunk is what stands between two spaces.
 (

@@ -51,7 +51,7 @@ def s3():
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
         for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "EC2_METADATA_DISABLED"):
             patch.setenv(f"AWS_{name}", "true")
-        patch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
         patch.setenv("no_proxy", "127.0.0.1")
         patch.delenv("AWS_SESSION_TOKEN", raising=False)
         place("s3://bucket").fs.mkdir("bucket")
@@ -77,15 +77,16 @@ def programs():
 
 @pytest.fixture(scope="module")
 def cluster(s3, tmp_path_factory):
-    """The scheduler's address, and a function that brings the workers up to a number. They have no nannies."""
+    """The scheduler's address, and a function that brings the workers up to a number, or adds one."""
     from distributed import Client
 
     address, folder = f"tcp://127.0.0.1:{(port := free_port())}", tmp_path_factory.mktemp("cluster")
     with programs() as start:
         start("scheduler", "--port", str(port), cwd=folder)
 
-        def workers(count, **environment):
+        def workers(count=None, **environment):
             with Client(address, set_as_default=False) as client:
+                count = count or len(client.nthreads()) + 1
                 for _ in range(count - len(client.nthreads())):
                     start("worker", address, "--no-nanny", "--nthreads", "1", cwd=folder, env=os.environ | environment)
                 client.wait_for_workers(count)
@@ -95,7 +96,7 @@ def cluster(s3, tmp_path_factory):
 
 @pytest.fixture
 def recipe_for(tmp_path, jsonl, sentences, tokenizer_folder, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr("herder.core.storage.user_cache", lambda: tmp_path / "cache")
     (tmp_path / "rules.py").write_text(RULES.format(flag=str(tmp_path / "flag")))
     rows = [{"id": id, "text": f"{sentences()}\nShare this page."} for id in ["once", *map(str, range(20))]]
     files = [jsonl(f"{n}.jsonl", [*rows[n::2], rows[5] | {"id": f"copy {n}"}]) for n in range(2)]
@@ -154,7 +155,7 @@ def test_a_worker_with_another_herder_is_refused(cluster, recipe_for, tmp_path):
         source = Path(herder.pipelines.__file__).parents[1] / name
         shutil.copytree(source, tmp_path / "other/herder" / name, ignore=shutil.ignore_patterns("__pycache__"))
     (tmp_path / "other/herder/pipelines/new.py").write_text("CHANGED = True\n")
-    cluster[1](3 - 2, PYTHONPATH=str(tmp_path / "other"))
+    cluster[1](PYTHONPATH=str(tmp_path / "other"))
     with pytest.raises(UserError, match=r"Worker tcp://127\S+ has herder \S+, and this command is herder"):
         built(tmp_path / "shared", Engine(address=cluster[0]), recipe_for())
 

@@ -1,28 +1,37 @@
 import os
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import datasets
+import pyarrow.parquet as pq
 import pytest
 
 from herder.core.artifacts import Draft
 from herder.core.errors import UserError
 from herder.core.recipe.load import load_recipe
 from herder.core.recipe.schema import Engine
+from herder.core.storage import file_sizes
 from herder.core.workspace import Workspace
+from herder.flows.planning import plan
+from herder.flows.recipe import build_corpus
 from herder.pipelines.jobs import Jobs
 from herder.pipelines.stages import curate
 from herder.pipelines.tokens.stages import make_tokenizer, tokenize
 
 
-def test_the_example_crawl_gives_the_same_bytes_with_any_number_of_workers(workspace, tmp_path):
-    recipe, results = load_recipe("quickstart"), []
-    with Workspace(tmp_path, Engine(workers=1)) as alone:
-        for where in (workspace, alone):
-            corpus = curate(where, recipe.corpus)
-            tokens = tokenize(where, corpus, make_tokenizer(where, recipe.tokenizer, corpus))
-            results.append({name: path.read_bytes() for name, path in (corpus.files() | tokens.files()).items()})
-    assert results[0] == results[1]
+def test_the_example_crawl_gives_the_same_bytes_with_any_workers_and_runner(workspace, tmp_path, contents):
+    def built(where):
+        corpus = curate(where, recipe.corpus)
+        return corpus, contents(corpus) | contents(
+            tokenize(where, corpus, make_tokenizer(where, recipe.tokenizer, corpus))
+        )
+
+    recipe = load_recipe("quickstart")
+    corpus, expected = built(workspace)
+    for number, engine in enumerate([Engine(workers=1), Engine(workers=5), Engine(runner="FnApiRunner")]):
+        with Workspace(tmp_path / str(number), engine) as other:
+            assert built(other)[1] == expected
     planted = {"non_200", "not_html", "duplicate_url", "duplicate", "near_duplicate", "too_short", "few_letters"}
     assert planted <= corpus.counts["dropped"].keys()
     assert corpus.metrics["domains"].keys() == {"general", "math", "code", "multilingual"}
@@ -32,20 +41,47 @@ def test_the_example_crawl_gives_the_same_bytes_with_any_number_of_workers(works
     assert not [text for text in english if "our volunteers" in text or "We use cookies" in text]
 
 
-def test_a_new_file_or_threshold_repeats_no_work_on_old_files(workspace, prose, jsonl):
-    files = [jsonl(f"{n}.jsonl", [{"text": f"{n} {prose(70)}"} for _ in range(5)]) for n in range(3)]
+def test_a_rebuild_scores_only_what_is_new_or_changed_and_equals_a_full_one(
+    workspace, sentences, jsonl, tmp_path, contents
+):
+    # The footer's seventh page is in the last file, which so changes three documents of each earlier one.
+    pages = [[f"{sentences()}\nAll rights are reserved." if n < 3 else sentences() for n in range(5)] for _ in range(3)]
+    files = [jsonl(f"{n}.jsonl", [{"text": text} for text in own]) for n, own in enumerate(pages)]
 
-    def made_by(inputs, *overrides):
-        before = set(workspace.artifacts.glob("*/*/manifest.json"))
-        curate(workspace, load_recipe(None, [{"corpus": {"inputs": inputs}}, *overrides]).corpus)
-        return sorted(path.parts[-3] for path in set(workspace.artifacts.glob("*/*/manifest.json")) - before)
+    def made_by(inputs, *overrides, where=workspace):
+        before = set(where.artifacts.glob("*/*/manifest.json"))
+        corpus = curate(where, load_recipe(None, [{"corpus": {"inputs": inputs}}, *overrides]).corpus)
+        made = Counter()
+        for path in set(where.artifacts.glob("*/*/manifest.json")) - before:
+            for table in [*path.parent.glob("scores.parquet"), *path.parent.glob("text.parquet")]:
+                made[path.parts[-3]] += pq.read_metadata(table).num_rows
+        return made, contents(corpus)
 
-    per_file = ["text", "languages", "signatures", "measures", "qualities"]
-    stages = ["extraction", "language", "dedup", "heuristics", "quality", "corpus"]
-    assert made_by(files[:2]) == sorted(stages + 2 * per_file)
-    assert made_by(files[:2]) == []
-    assert made_by(files) == sorted(stages + per_file)
-    assert made_by(files, "corpus.heuristics.min_words=51") == sorted(stages[3:])
+    assert made_by(files[:2])[0]["measures"] == 10
+    made, grown = made_by(files)
+    assert [made[name] for name in ("text", "languages", "fingerprints", "personal-data", "measures")] == [
+        5,
+        5,
+        5,
+        5,
+        11,
+    ]
+    assert made_by(files, where=Workspace(tmp_path / "new", Engine(runner="FnApiRunner")))[1] == grown
+    assert not made_by(files, "corpus.heuristics.min_words=51", "corpus.dedup.minhash.threshold=0.8")[0]
+
+
+def test_a_trial_estimates_the_whole_build(workspace, sentences, jsonl, tokenizer_folder):
+    files = [jsonl(f"{n}.jsonl", [{"text": sentences(40)} for _ in range(400)]) for n in range(4)]
+    settings = [{"corpus": {"inputs": files}, "tokenizer": {"name": str(tokenizer_folder)}}]
+    recipe = load_recipe(None, settings)
+    assert plan(recipe, workspace.root)["estimate"] is None
+    build_corpus(workspace, load_recipe(None, [*settings, "corpus.limit=500"]))
+    estimate = plan(recipe, workspace.root)["estimate"]
+    with Workspace(workspace.root / "whole", Engine(runner="FnApiRunner")) as whole:
+        corpus, tokens = build_corpus(whole, recipe)
+    assert (estimate["trial_records"], estimate["documents"]) == (500, pytest.approx(corpus.counts["kept"], rel=0.02))
+    assert estimate["tokens"] == pytest.approx(tokens.metrics["tokens"], rel=0.02)
+    assert estimate["disk_bytes"] == pytest.approx(sum(file_sizes(whole.artifacts).values()), rel=0.3)
 
 
 def test_a_job_runs_in_other_processes_and_resumes_by_shard(workspace, tmp_path):
