@@ -34,7 +34,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--k": {"type": positive, "help": "responses to each prompt (default: 10)"},
     "--mix": {"metavar": "DIR", "help": "the output of `herder mix`"},
     "--languages": {"metavar": "en,de", "help": "keep only these languages, and code"},
-    "--tokenizer": {"metavar": "NAME", "help": "also write tokens: a tokenizer's name, folder or file, or `train`"},
+    "--tokenizer": {"metavar": "NAME", "help": "a tokenizer's name, folder or file, or `train`"},
     "--against": {"metavar": "CORPUS", "nargs": "+", "help": "also drop what these earlier corpora already have"},
     "page": {"metavar": "URL_OR_ID", "help": "a page's URL, or a document's id"},
     "--in": {"metavar": "DIR", "dest": "folder", "required": True, "help": "a corpus, or a workspace"},
@@ -42,6 +42,28 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--weights": {"metavar": "W", "nargs": "+", "type": float, "help": "a weight for each model (default: equal)"},
     "--greedy": {"action": "store_true", "help": "add each model only if it improves the score on --eval"},
     "--dry-run": {"action": "store_true", "help": "show an example with its trained tokens marked, and train nothing"},
+    "--benchmarks": {"metavar": "FILE", "nargs": "+", "help": "drop documents that hold these test sets' examples"},
+    "--budget": {"metavar": "TOKENS", "help": "check that the mix can give this many tokens, such as 2B"},
+    "--url": {"metavar": "URL", "help": "ask this OpenAI-compatible server, such as http://localhost:8000/v1"},
+    "--concurrency": {"metavar": "N", "type": positive, "help": "requests in flight (default: 8)"},
+    "--rubric": {"metavar": "NAME", "help": "quality (the default), code, math, topic, or a text file"},
+    "--classes": {"metavar": "a,b", "help": "ask for one of these classes, and not for a score"},
+    "--documents": {"metavar": "N", "help": "the size of the sample (default: 1000)"},
+    "--reference": {"metavar": "INPUT", "nargs": "+", "help": "documents of the kind to find"},
+    "--crawl": {"metavar": "INPUT", "nargs": "+", "help": "ordinary documents, to tell those from"},
+    "--column": {"metavar": "NAME", "help": "the column to learn (default: score, or else label)"},
+    "--kind": {"choices": ["fasttext", "transformer"], "help": "fastText (the default), or DistilRoBERTa"},
+    "--base": {"metavar": "M", "help": "another pretrained encoder than DistilRoBERTa"},
+    "--folds": {"metavar": "K", "type": positive, "help": "measure by cross-validation, and train on all examples"},
+    "--as": {
+        "dest": "role",
+        "choices": ["quality", "code", "math", "topic"],
+        "default": "quality",
+        "help": "what the classifier decides (default: quality)",
+    },
+    "--label": {"metavar": "NAME", "help": "the label whose probability is the score"},
+    "--threshold": {"metavar": "SCORE", "type": float, "help": "the lowest score that passes"},
+    "--top": {"metavar": "SHARE", "type": float, "help": "the share of each language that passes, such as 0.1"},
     "--prompt": {"metavar": "TEXT", "help": "answer this and exit"},
     "--recipe": {"metavar": "RECIPE", "help": "take settings from this file or preset"},
     "--set": {"metavar": "KEY=VALUE", "action": "append", "default": [], "help": "change one setting"},
@@ -67,10 +89,26 @@ COMMANDS = {
     "status": ("recipes", "list a workspace's runs and artifacts", "--workspace --json"),
     "extract": ("corpora", "pages to text, with no filter and no dedup", f"inputs {CORPUS}"),
     "dedup": ("corpora", "URL, document and line dedup only", f"inputs --against {CORPUS}"),
-    "corpus": ("mixes", "all of curation", f"inputs --languages --tokenizer --against {CORPUS}"),
+    "corpus": ("mixes", "all of curation", f"inputs --languages --tokenizer --benchmarks --against {CORPUS} --device"),
     "why": ("why", "what happened to a page, and by which rule", "page --in --json"),
-    "tokenizer": ("mixes", "train a Llama 3 style tokenizer", f"inputs {CORPUS}"),
-    "mix": ("mixes", "weigh a corpus's domains", f"corpus --out {STAGE}"),
+    "classifier": ("classifiers", "label documents, train a classifier, or score with one", ""),
+    "classifier label": (
+        "classifiers",
+        "have a chat model grade a sample of documents",
+        f"inputs --model? --url --concurrency --rubric --classes --documents --languages {CORPUS} --device",
+    ),
+    "classifier train": (
+        "classifiers",
+        "train fastText or DistilRoBERTa, and measure it",
+        f"--data? --column --reference --crawl --languages --kind --base --folds {CORPUS} --device",
+    ),
+    "classifier score": (
+        "classifiers",
+        "score documents with a fastText file or a Hugging Face classifier, and keep the best",
+        f"inputs --model? --as --label --threshold --top --languages {CORPUS} --device",
+    ),
+    "tokenizer": ("mixes", "train a Llama 3 style tokenizer, or measure one", f"inputs --tokenizer {CORPUS}"),
+    "mix": ("mixes", "mix a corpus's tokens, for each phase of training", f"corpus --budget --out {STAGE}"),
     "pretrain": ("training", "pretrain a Llama 3 model on a corpus", f"corpus --mix --out {STAGE} --device"),
     "sft": ("training", "fine-tune on dialogs", f"--model --data --eval --out? --dry-run {MODEL}"),
     "reward": ("training", "train a reward model on preferences", f"--model --data --eval --out? --dry-run {MODEL}"),
@@ -95,9 +133,12 @@ def build_parser() -> Parser:
         epilog="Start with `herder run quickstart`.",
     )
     parser.add_argument("--version", action="store_true", help="print the version")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    groups = {"": parser.add_subparsers(dest="command", metavar="COMMAND")}
     for name, (module, purpose, options) in COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        group, _, word = name.rpartition(" ")
+        command = groups[group].add_parser(word, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        if not options:
+            groups[name] = command.add_subparsers(dest="action", metavar="ACTION", required=True)
         command.set_defaults(module=module)
         for option in options.split():
             required: dict[str, Any] = {"required": option.endswith("!")} if option[-1] in "?!" else {}

@@ -10,6 +10,12 @@ corpus:
     url: true
     minhash: {shingle: 5, bands: 14, rows: 8} # Open: FineWeb's.
     lines: {max_repeats: 6, bucket_documents: 30M}
+  # The paper's classifiers are not published. `herder classifier label` and `train` make your own.
+  # code: {model: classifiers/code}
+  # math: {model: classifiers/math}
+  # topic: {model: classifiers/topic} # Then mix.topic_caps can thin the commonest topics.
+  # quality: {model: classifiers/distilroberta, top: 0.3, cascade: {model: classifiers/fasttext, top: 0.6}}
+  # decontamination: {benchmarks: [benchmarks/*-test.jsonl], training_sets: [benchmarks/*-train.jsonl], ngram: 8}
 
 tokenizer:
   vocabulary: 128000
@@ -17,7 +23,11 @@ tokenizer:
 
 mix:
   weights: {general: 0.50, math: 0.25, code: 0.17, multilingual: 0.08}
-  annealing: {general: 0.30, math: 0.37, code: 0.28, multilingual: 0.05} # Open: maths and code upsampled.
+  annealing: # Open: maths and code upsampled, and the best of the prose.
+    general quality=high|unscored: 0.30
+    math quality=high|medium|unscored: 0.37
+    code: 0.28
+    multilingual: 0.05
 
 pretrain:
   model: {layers: 126, width: 16384, ffn: 53248, heads: 128, kv_heads: 8, rope_theta: 500000}

@@ -1,18 +1,21 @@
 """Pretraining as arithmetic: the steps of each stage, and the rate at each step."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
+from .recipe.mix import Mix
 from .recipe.pretrain import Pretrain
 
 
 @dataclass(frozen=True)
 class Phase:
-    """A run of steps with one shape of batch."""
+    """A run of steps with one shape of batch and one mix."""
 
     steps: int
     sequences: int
     length: int
+    mix: str = "initial"
 
     @property
     def tokens(self) -> int:
@@ -35,6 +38,29 @@ def stages(config: Pretrain) -> dict[str, list[Phase]]:
     if config.annealing:
         found["annealing"] = [phase(config.annealing.tokens, batch_tokens, length)]
     return found
+
+
+def mixed_stages(config: Pretrain, mix: Mix) -> dict[str, list[Phase]]:
+    """The stages with each phase's mix named. A change of mix cuts a phase at the first step that begins after it."""
+    found = {name: [replace(own, mix=name) for own in phases] for name, phases in stages(config).items()}
+    whole, found["initial"], seen = found["initial"], [], 0
+    starts = dict(zip(mix.phases(), [0, *(change.after for change in mix.changes)], strict=False))
+    for own in whole:
+        batch = own.sequences * own.length
+        firsts = [min(own.steps, max(0, -((seen - start) // batch))) for start in starts.values()]
+        for name, first, end in zip(starts, firsts, [*firsts[1:], own.steps], strict=True):
+            found["initial"] += [replace(own, steps=end - first, mix=name)] * (end > first)
+        seen += own.tokens
+    return found
+
+
+def budgets(config: Pretrain, mix: Mix) -> dict[str, int]:
+    """The tokens that each mix is asked for."""
+    found = Counter[str]()
+    for phases in mixed_stages(config, mix).values():
+        for own in phases:
+            found[own.mix] += own.tokens
+    return dict(found)
 
 
 def learning_rate(config: Pretrain, steps: dict[str, int], step: int) -> float:

@@ -1,11 +1,11 @@
-"""Token shards: Megatron's `.bin` and `.idx`, with a `.parquet` that gives each document's id and domain."""
+"""Token shards: Megatron's `.bin` and `.idx`, with a `.parquet` that describes each document."""
 
 import struct
 from pathlib import Path
 
 import numpy as np
 
-from .artifacts import atomically
+from .storage import atomically
 
 HEADER = struct.Struct("<9sQBQQ")
 MAGIC = b"MMIDIDX\x00\x00"
@@ -31,7 +31,7 @@ def read_index(path: Path) -> tuple[np.ndarray, np.dtype]:
     """The length of each document, and the type of the tokens."""
     with path.open("rb") as file:
         _, _, code, count, _ = HEADER.unpack(file.read(HEADER.size))
-        return np.fromfile(file, "<i4", count), DTYPES[code]
+        return np.frombuffer(file.read(4 * count), "<i4"), DTYPES[code]
 
 
 def read_tokens(path: Path) -> np.ndarray:

@@ -11,7 +11,8 @@ from ..core.recipe.schema import Recipe
 from ..core.workspace import Workspace
 from ..models.pretrain.stages import pretrain
 from ..pipelines.stages import curate
-from ..pipelines.tokens.stages import make_tokenizer, tokenize, weigh_mix
+from ..pipelines.tokens.stages import find_tokenizer, make_tokenizer, tokenize
+from .mixes import Mixes, describe_corpus, make_mixes
 from .posttrain import PostTraining, gather_data, post_train
 
 
@@ -19,7 +20,8 @@ from .posttrain import PostTraining, gather_data, post_train
 class Result:
     corpus: Artifact | None = None
     tokens: Artifact | None = None
-    mix: Artifact | None = None
+    mixes: Mixes | None = None
+    card: Artifact | None = None
     pretraining: list[Artifact] = field(default_factory=list)
     post_training: PostTraining | None = None
 
@@ -33,7 +35,7 @@ class Result:
 def build_corpus(workspace: Workspace, recipe: Recipe) -> tuple[Artifact, Artifact | None]:
     assert recipe.corpus
     if recipe.tokenizer and recipe.tokenizer.name:
-        find_model(recipe.tokenizer.name, "tokenizer")  # A wrong name should not wait for the corpus.
+        find_tokenizer(recipe.tokenizer.name)  # A wrong name should not wait for the corpus.
     corpus, tokens = curate(workspace, recipe.corpus), None
     if recipe.tokenizer or recipe.pretrain:
         tokens = tokenize(workspace, corpus, make_tokenizer(workspace, recipe.tokenizer or Tokenizer(), corpus))
@@ -41,9 +43,11 @@ def build_corpus(workspace: Workspace, recipe: Recipe) -> tuple[Artifact, Artifa
     return corpus, tokens
 
 
-def pretraining(workspace: Workspace, recipe: Recipe, tokens: Source, mix: Artifact) -> list[Artifact]:
-    last_mix = weigh_mix(workspace, recipe.mix, tokens, annealing=True) if recipe.mix.annealing else mix
-    return pretrain(workspace, recipe.pretrain or Pretrain(), tokens, mix, last_mix, recipe.mix.max_epochs, recipe.seed)
+def pretraining(workspace: Workspace, recipe: Recipe, tokens: Source, mix: Artifact | Mixes) -> list[Artifact]:
+    """`mix` is that of every phase, or of the first only."""
+    config = recipe.pretrain or Pretrain()
+    mixes = mix if isinstance(mix, Mixes) else make_mixes(workspace, recipe.mix, config, tokens, mix)
+    return pretrain(workspace, config, recipe.mix, tokens, mixes.phases, recipe.seed)
 
 
 def follow_recipe(workspace: Workspace, recipe: Recipe) -> Result:
@@ -55,11 +59,13 @@ def follow_recipe(workspace: Workspace, recipe: Recipe) -> Result:
     base = find_model(post.model) if post and post.model else None
     if recipe.corpus:
         result.corpus, result.tokens = workspace.flow("corpus", build_corpus, recipe)
-    if result.tokens:
-        result.mix = weigh_mix(workspace, recipe.mix, tokens := result.tokens.part("tokens"))
-        if recipe.pretrain:
-            result.pretraining = workspace.flow("pretraining", pretraining, recipe, tokens, result.mix)
-            base = result.pretraining[-1].model
+        if result.tokens:
+            result.mixes = make_mixes(workspace, recipe.mix, recipe.pretrain, result.tokens.part("tokens"))
+        result.card = describe_corpus(workspace, result.corpus, result.tokens, result.mixes)
+    if recipe.pretrain and result.tokens and result.mixes:
+        tokens = result.tokens.part("tokens")
+        result.pretraining = workspace.flow("pretraining", pretraining, recipe, tokens, result.mixes)
+        base = result.pretraining[-1].model
     if post and data and base:
         result.post_training = post_train(workspace, post, data, base, recipe.seed)
     return result

@@ -50,8 +50,8 @@ def summarise(result: Result) -> dict[str, Any]:
         }
     if result.tokens:
         summary["tokens"] = {"key": result.tokens.key, **result.tokens.metrics}
-    if result.mix:
-        summary["mix"] = result.mix.metrics
+    if result.mixes:
+        summary["mix"] = result.mixes.summary()
     if result.pretraining:
         summary["pretraining"] = list(map(metrics, result.pretraining))
     if result.post_training:
@@ -63,6 +63,6 @@ def summarise(result: Result) -> dict[str, Any]:
 
 def result_files(result: Result) -> dict[str, Path]:
     files = result.model.files("model/") if result.model else {}
-    for artifact in filter(None, (result.corpus, result.tokens)):
+    for artifact in filter(None, (result.corpus, result.tokens, result.card)):
         files |= artifact.files()
     return files

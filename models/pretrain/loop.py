@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,17 @@ from transformers import AutoConfig, AutoTokenizer, LlamaForCausalLM
 from ...core.artifacts import Artifact, Draft, Outcome, Source
 from ...core.errors import UserError
 from ...core.jsonl import write_jsonl
-from ...core.mix import Interleaved, Shards, Stream
+from ...core.mix import Mixture, Sequences
 from ...core.progress import counting
 from ...core.recipe.pretrain import Pretrain
-from ...core.schedule import Phase, learning_rate, stages
+from ...core.schedule import Phase, learning_rate
+from ...core.storage import local_copy
 from ..folders import save_model
 from ..hardware import Hardware
 from .llama import llama_config, scored, stretch, summed_loss
 from .state import State
 
-VALIDATION_TOKENS = 262_144
+VALIDATION_TOKENS, VALIDATED_GROUPS = 262_144, 64
 STATE = "optimizer.safetensors"
 
 
@@ -32,21 +32,23 @@ STATE = "optimizer.safetensors"
 class Stage:
     name: str
     config: Pretrain
+    phases: dict[str, list[Phase]]
     tokens: Source
-    mix: Artifact
+    mixes: dict[str, Artifact]
     earlier: Artifact | None
     seed: int
     hardware: Hardware
 
     def __post_init__(self) -> None:
-        self.phases = stages(self.config)
         self.steps = {name: sum(phase.steps for phase in phases) for name, phases in self.phases.items()}
         self.first = sum(list(self.steps.values())[: list(self.steps).index(self.name)])
-        self.shards = Shards(Path(self.tokens.path), self.mix.manifest["config"]["validation"])
-        self.streams = {name: Stream(self.shards, docs, self.seed, name) for name, docs in self.shards.train.items()}
+        self.folder = local_copy(self.tokens.path)
+
+    def mixture(self, phase: Phase) -> Mixture:
+        return Mixture(self.mixes[phase.mix].path, self.folder, self.seed)
 
     def run(self, draft: Draft) -> Outcome:
-        tokenizer = AutoTokenizer.from_pretrained(Path(self.tokens.path) / "tokenizer")
+        tokenizer = AutoTokenizer.from_pretrained(self.folder / "tokenizer")
         state = State(self.load_model(tokenizer), self.config.optimizer)
         checkpoint, saved = draft.scratch / "checkpoint.safetensors", time.monotonic()
         if checkpoint.exists():
@@ -56,9 +58,9 @@ class Stage:
         update = counting("steps", self.steps[self.name])
         place, cursors, start = state.place, state.place.cursors, self.first
         for phase in self.phases[self.name]:
-            data = Interleaved(self.streams, self.mix.metrics["weights"], phase.length, cursors)
+            data = self.mixture(phase).sequences(phase.length, cursors)
             while place.step < start + phase.steps:
-                loss = self.step(state, phase, *data.read((place.step - start) * phase.sequences, phase.sequences))
+                loss = self.step(state, phase, *data.batch(place.step - start, phase.sequences))
                 update(place.step - self.first, f"loss {loss:.3f}")
                 if time.monotonic() - saved >= self.hardware.checkpoint_seconds:
                     state.save(checkpoint, weights=True)
@@ -112,16 +114,17 @@ class Stage:
 
     @torch.no_grad()
     def validate(self, model: Any) -> dict[str, float]:
-        """The loss on each domain's held-out documents, always at the initial stage's length."""
+        """The loss on each group's held-out documents, always at the initial stage's length."""
         losses = {}
-        for domain, documents in self.shards.validation.items():
-            stream = Stream(self.shards, documents, 0, domain)
+        streams = self.mixture(self.phases[self.name][-1]).validation()
+        for group in sorted(sorted(streams, key=lambda group: -streams[group].size)[:VALIDATED_GROUPS]):
+            stream = streams[group]
             length = min(self.phases["initial"][-1].length, stream.size - 1)
             count = max(1, min(stream.size - 1, VALIDATION_TOKENS) // length)
-            tokens, positions = Interleaved({domain: stream}, {domain: 1}, length, {}).read(0, count)
+            tokens, positions = Sequences([[(1, stream)]], length, {}).read(0, count)
             with self.hardware.autocast():
                 total = sum(summed_loss(model, *part).item() for part in self.micro_batches(model, tokens, positions))
-            losses[domain] = total / max(1, int(scored(torch.from_numpy(positions)).sum()))
+            losses[group] = total / max(1, int(scored(torch.from_numpy(positions)).sum()))
         return losses
 
     def finish(self, draft: Draft, state: State, cursors: dict[str, int], tokenizer: Any) -> Outcome:

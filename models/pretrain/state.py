@@ -10,8 +10,8 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from ...core.artifacts import atomically
 from ...core.recipe.pretrain import Optimizer
+from ...core.storage import atomically
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Place:
     """Counted over all stages."""
     tokens: int = 0
     cursors: dict[str, int] = field(default_factory=dict)
-    """Where each domain's stream stood when the present stage began."""
+    """Where each stream stood when the present stage began."""
     averaged: int = 0
     log: list[dict[str, Any]] = field(default_factory=list)
 

@@ -1,24 +1,27 @@
 """The stages between the heuristics and the export."""
 
-from pathlib import Path
-
 from ...core.artifacts import Artifact, Step
-from ...core.inputs import find_file
-from ...core.recipe.classifiers import Classification, Quality
+from ...core.recipe.classifiers import ROLES, Classification, Scorer
 from ...core.workspace import Workspace
+from ..decontaminate.stages import decontaminate, index_benchmarks
 from ..jobs import over_shards
+from .judges import find_judges
 
 
-def score_quality(workspace: Workspace, config: Quality, documents: Artifact) -> Artifact:
-    model = find_file(config.model or str(Path(__file__).with_name("quality.ftz")))
-    step = Step(
-        "quality",
-        1,
-        config.keyed() | {"own": not config.model},
-        {"documents": documents.key, "model": model.fingerprint},
-    )
-    return over_shards(workspace, "quality", step, ".classify.quality", documents, config, model)
+def apply_classifier(workspace: Workspace, role: str, config: Scorer, documents: Artifact) -> Artifact:
+    judges = find_judges(workspace, role, config)
+    models = [{language: model.key for language, model in judge.models.items()} for judge in judges]
+    step = Step(role, 2, config.keyed(), {"documents": documents.key, "model": models})
+    return over_shards(workspace, role, step, ".classify.scoring", documents, role, judges)
 
 
 def classify(workspace: Workspace, config: Classification, documents: Artifact) -> list[Artifact]:
-    return [score_quality(workspace, config.quality, documents)] if config.quality else []
+    done = [documents]
+    # A bad row in a benchmark should not come to light after the classifiers' work.
+    benchmarks = config.decontamination and index_benchmarks(workspace, config.decontamination)
+    for role in ROLES:
+        if own := getattr(config, role):
+            done.append(apply_classifier(workspace, role, own, done[-1]))
+    if config.decontamination and benchmarks:
+        done.append(decontaminate(workspace, config.decontamination, benchmarks, done[-1]))
+    return done[1:]

@@ -1,76 +1,166 @@
 """Documents to token shards."""
 
-import shutil
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from tokenizers import Tokenizer
+import xxhash
 
-from ...core.artifacts import Draft, Outcome, Source, Step, ensure, file_digest, read_json
+from ...core.artifacts import Artifact, Draft, Outcome, Source, Step, digest, ensure, file_digest
 from ...core.documents import tally
-from ...core.storage import copy_file
-from ...core.tokens import token_dtype, write_index
+from ...core.ranks import lots
+from ...core.storage import (
+    copy_file,
+    copy_tree,
+    local_copy,
+    open_table,
+    read_json,
+    read_table,
+    write_json,
+    write_table,
+)
+from ...core.tokens import read_index, write_index
+from ..engine.worker import loading
 from ..jobs import Jobs
-from .tokenizer import lots
+from .encoder import Encoder
+
+STAGE, VERSION = "token-shard", 2
+# An input's own column of one of these names counts only if it is of the right kind.
+FACETS = dict.fromkeys(("source", "domain", "language", "topic", "benchmark_training"), pa.string())
+BATCH_BYTES, BATCH_ROWS = 2_000_000, 1024
 
 
 @lru_cache(1)
-def load(source: Source) -> tuple[Tokenizer, list[int], list[int]]:
-    """The tokenizer, and the tokens that go before and after a document."""
-    tokenizer = Tokenizer.from_file(str(Path(source.path, "tokenizer.json")))
-    # A special token's name inside a document is only text.
-    tokenizer.encode_special_tokens = True
-    settings = read_json(Path(source.path, "tokenizer_config.json"))
-    begin, end = settings["bos_token"], settings["eos_token"]
-    ids = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items()}
-    return tokenizer, [] if begin in (None, end) else [ids[begin]], [ids[end]]
+@loading()
+def load(source: Source) -> Encoder:
+    return Encoder(local_copy(source.path))
 
 
-def encode_file(source: Source, documents: Path, draft: Draft) -> Outcome:
-    tokenizer, before, after = load(source)
-    dtype, lengths, file = (
-        token_dtype(max(tokenizer.get_vocab_size(), after[0] + 1)),
-        list[int](),
-        pq.ParquetFile(documents),
+@dataclass
+class Earlier:
+    """The tokens that an earlier build made of the same input split, of which most documents are unchanged."""
+
+    rows: dict[int, int]
+    bounds: np.ndarray
+    data: bytes
+
+    @classmethod
+    def read(cls, shard: Artifact | None) -> "Earlier":
+        if not (shard and shard.done):
+            return cls({}, np.zeros(1), b"")
+        hashes, (lengths, dtype) = (
+            read_table(shard.path / "shard.parquet", "hash"),
+            read_index(shard.path / "shard.idx"),
+        )
+        bounds = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64) * dtype.itemsize])
+        rows = {value: row for row, value in enumerate(hashes["hash"].to_pylist())}
+        return cls(rows, bounds, (shard.path / "shard.bin").read_bytes())
+
+    def tokens(self, text_hash: int) -> bytes | None:
+        return None if (row := self.rows.get(text_hash)) is None else self.data[self.bounds[row] : self.bounds[row + 1]]
+
+
+def text_batches(file: pq.ParquetFile) -> Iterator[pa.Array]:
+    for batch in file.iter_batches(BATCH_ROWS, columns=["text"], use_threads=False):
+        sizes = pc.binary_length(batch["text"]).to_numpy()
+        starts = np.unique((np.cumsum(sizes) - sizes) // BATCH_BYTES, return_index=True)[1].tolist()
+        yield from (batch["text"][start:end] for start, end in zip(starts, [*starts[1:], None], strict=True))
+
+
+def encode_documents(encoder: Encoder, texts: pa.Array, hashes: list[int], earlier: Earlier) -> list[bytes]:
+    found = list(map(earlier.tokens, hashes))
+    if new := [row for row, tokens in enumerate(found) if tokens is None]:
+        tokens, lengths = encoder.encode(texts.take(new))
+        before, after = (np.array(ids, encoder.dtype).tobytes() for ids in (encoder.before, encoder.after))
+        for row, own in zip(new, np.split(tokens, np.cumsum(lengths)[:-1]), strict=True):
+            found[row] = before + own.tobytes() + after
+    return found  # type: ignore[return-value]
+
+
+def describe(file: pq.ParquetFile) -> dict[str, Any]:
+    """What the mix needs to know of each document."""
+    table = file.read(["id", "url", "family", "quality", *FACETS], use_threads=False)
+    kinds = dict(zip(table.column_names, table.schema.types, strict=True))
+    columns = {"id": table["id"], "domain": pa.repeat("general", len(table))}
+    texts = (pa.string(), pa.large_string())
+    columns |= {name: table[name].cast(pa.string()) for name in FACETS if kinds.get(name) in texts}
+    if pa.types.is_floating(kind := kinds.get("quality", pa.null())) or pa.types.is_integer(kind):
+        columns["quality"] = table["quality"].cast(pa.float32(), safe=False)
+    # A document has the lot of the oldest that it replaced, so a newer capture or a near-copy stays on its side.
+    if kinds.get("family") == pa.uint64():
+        return columns | {"lot": (table["family"].to_numpy() >> np.uint64(11)) / (1 << 53)}
+    names = zip(table["id"].to_pylist(), table["url"].to_pylist(), strict=True)
+    return columns | {"lot": lots(url or id for id, url in names)}
+
+
+def totals(names: pa.Array | pa.ChunkedArray, amounts: np.ndarray) -> dict[str, int]:
+    sums = (
+        pa.table({"name": names, "amount": amounts}).group_by("name", use_threads=False).aggregate([("amount", "sum")])
     )
+    return {row["name"] or "unknown": row["amount_sum"] for row in sums.to_pylist()}
+
+
+def encode_file(source: Source, file: pq.ParquetFile, latest: Artifact | None, draft: Draft) -> Outcome:
+    encoder, earlier, hashes, sizes, characters = load(source), Earlier.read(latest), [], list[int](), []
     with (draft.path / "shard.bin").open("wb") as out:
-        for batch in file.iter_batches(64, columns=["text"], use_threads=False):
-            encodings = tokenizer.encode_batch_fast(batch["text"].to_pylist(), add_special_tokens=False)
-            rows = [before + encoding.ids + after for encoding in encodings]
-            lengths += map(len, rows)
-            out.write(np.fromiter(chain.from_iterable(rows), dtype).tobytes())
-    write_index(draft.path / "shard.idx", np.array(lengths), dtype)
-    table = file.read(["id", "url", "domain"])
-    domains = table["domain"].to_pylist() if "domain" in table.column_names else ["general"] * len(table)
-    # By URL, so that a newer capture of a held-out page is held out too.
-    names = [url or id for id, url in zip(table["id"].to_pylist(), table["url"].to_pylist(), strict=True)]
-    pq.write_table(pa.table({"id": table["id"], "domain": domains, "lot": lots(names)}), draft.path / "shard.parquet")
-    tokens = Counter[str]()
-    for domain, length in zip(domains, lengths, strict=True):
-        tokens[domain] += length
-    return {"metrics": {"documents": len(lengths), "tokens": tokens}}
-
-
-def encode_shard(source: Source, artifacts: Path, folder: Path, documents: Path) -> tuple[int, dict[str, int]]:
-    step = Step("token-shard", 1, inputs={"documents": file_digest(documents), "tokenizer": source.key})
-    shard = ensure(artifacts, step, partial(encode_file, source, documents))
-    for name in shard.manifest["files"]:
-        copy_file(shard.path / name, folder / Path(name).with_stem(documents.stem))
-    return shard.metrics["documents"], shard.metrics["tokens"]
-
-
-def run(jobs: Jobs, documents: Path, tokenizer: Source) -> Outcome:
-    folder = jobs.draft.path / "tokens"
-    shutil.copytree(tokenizer.path, folder / "tokenizer", dirs_exist_ok=True)
-    work = partial(encode_shard, tokenizer, jobs.workspace.artifacts, folder)
-    counts, found = zip(*jobs.run("shards", work, sorted(documents.glob("*.parquet"))), strict=True)
-    tokens = sum(map(Counter, found), Counter[str]())
-    return {
-        "counts": tally(sum(counts), {}),
-        "metrics": {"tokens": tokens.total(), "domains": dict(tokens.most_common())},
+        for texts in text_batches(file):
+            own = [xxhash.xxh3_64_intdigest(text) for text in texts.cast(pa.large_binary()).to_pylist()]
+            out.writelines(documents := encode_documents(encoder, texts, own, earlier))
+            hashes += own
+            sizes += map(len, documents)
+            characters += pc.utf8_length(texts).to_pylist()
+    lengths, columns = np.array(sizes) // encoder.dtype.itemsize, describe(file)
+    write_index(draft.path / "shard.idx", lengths, encoder.dtype)
+    write_table(draft.path / "shard.parquet", pa.table(columns | {"hash": np.array(hashes, np.uint64)}))
+    languages = columns.get("language", pa.nulls(len(lengths), pa.string()))
+    metrics = {
+        "documents": len(lengths),
+        "tokens": totals(columns["domain"], lengths),
+        "characters": totals(languages, np.array(characters)),
+        "text_tokens": totals(languages, lengths - len(encoder.before + encoder.after)),
     }
+    return {"metrics": metrics}
+
+
+def encode_shard(source: Source, artifacts: Path, folder: Path, documents: Path) -> dict[str, Any]:
+    step = Step(STAGE, VERSION, inputs={"documents": file_digest(documents), "tokenizer": source.key})
+    with open_table(documents) as file:
+        split = (file.schema_arrow.metadata or {}).get(b"herder.shard", documents.name.encode()).decode()
+        pointer = artifacts / STAGE / f"latest-{digest(VERSION, split, source.key)}.json"
+        key = read_json(pointer) if pointer.exists() else None
+        latest = Artifact(artifacts / STAGE / key, key) if key else None
+        shard = ensure(artifacts, step, partial(encode_file, source, file, latest))
+    if key != shard.key:
+        write_json(pointer, shard.key)
+    for name in shard.manifest["files"]:
+        copy_file(shard.path / name, folder / f"{documents.stem}{Path(name).suffix}")
+    return shard.metrics
+
+
+def characters_per_token(characters: Counter[str], tokens: Counter[str]) -> dict[str, float]:
+    return {language: round(characters[language] / count, 3) for language, count in tokens.most_common() if count}
+
+
+def run(jobs: Jobs, documents: Sequence[Path], tokenizer: Source) -> Outcome:
+    folder, shared = (
+        jobs.draft.path / "tokens",
+        replace(tokenizer, path=jobs.workspace.share(tokenizer.path, tokenizer.key)),
+    )
+    copy_tree(Path(tokenizer.path), folder / "tokenizer")
+    parts = jobs.run("shards", partial(encode_shard, shared, jobs.workspace.artifacts, folder), documents)
+    tokens, characters, text_tokens = (
+        sum((Counter(part[name]) for part in parts), Counter[str]()) for name in ("tokens", "characters", "text_tokens")
+    )
+    metrics = {
+        "tokens": tokens.total(),
+        "domains": dict(tokens.most_common()),
+        "characters_per_token": characters_per_token(characters, text_tokens),
+    }
+    return {"counts": tally(sum(part["documents"] for part in parts), {}), "metrics": metrics}

@@ -1,18 +1,35 @@
 """The stages from documents to a mix of tokens."""
 
+from collections import Counter
 from pathlib import Path
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ...core.errors import UserError
 from ...core.inputs import find_model
 from ...core.recipe.mix import Mix, Tokenizer
+from ...core.storage import place
 from ...core.workspace import Workspace
-from ..jobs import Jobs
+from ..jobs import Jobs, with_jobs
+
+
+def find_tokenizer(name: str) -> Source:
+    """An older model has no `tokenizer.json`, and transformers makes one from the files that it has."""
+    try:
+        return find_model(name, "tokenizer")
+    except UserError as error:
+        try:
+            return find_model(name)
+        except UserError:
+            raise error from None
+
+
+def documents_of(corpus: Artifact) -> list[Path]:
+    return list(corpus.files("documents/").values())
 
 
 def make_tokenizer(workspace: Workspace, config: Tokenizer, corpus: Artifact) -> Artifact:
     """Train one on the corpus, unless the settings name one."""
-    named = find_model(config.name, "tokenizer") if config.name else None
+    named = find_tokenizer(config.name) if config.name else None
 
     def work(draft: Draft) -> Outcome:
         from .tokenizer import adopt, train
@@ -25,42 +42,56 @@ def make_tokenizer(workspace: Workspace, config: Tokenizer, corpus: Artifact) ->
         )
 
     settings, inputs = ({}, {"tokenizer": named.key}) if named else (config.keyed(), {"documents": corpus.key})
-    return workspace.build("tokenizer", Step("tokenizer", 1, settings, inputs), work)
+    return workspace.build("tokenizer", Step("tokenizer", 2 if named else 1, settings, inputs), work)
+
+
+def measure_tokenizer(workspace: Workspace, tokenizer: Artifact, corpus: Artifact) -> Artifact:
+    def work(_: Draft) -> Outcome:
+        from .compression import measure
+
+        languages = Counter(corpus.metrics["funnel"]["language"]["languages"])
+        found = measure(tokenizer.path / "tokenizer", documents_of(corpus), languages)
+        return {"metrics": tokenizer.metrics | {"characters_per_token": found}}
+
+    step = Step("compression", 1, inputs={"tokenizer": tokenizer.key, "documents": corpus.key})
+    return workspace.build("characters per token", step, work)
 
 
 def tokenize(workspace: Workspace, corpus: Artifact, tokenizer: Artifact) -> Artifact:
-    def work(draft: Draft) -> Outcome:
+    def run(jobs: Jobs) -> Outcome:
         from . import encode
 
-        outcome = encode.run(Jobs(workspace, draft), corpus.path / "documents", tokenizer.part("tokenizer"))
+        outcome = encode.run(jobs, documents_of(corpus), tokenizer.part("tokenizer"))
         return outcome | {"metrics": outcome["metrics"] | tokenizer.metrics}
 
-    return workspace.build(
-        "tokens", Step("tokens", 1, inputs={"documents": corpus.key, "tokenizer": tokenizer.key}), work
-    )
+    step = Step("tokens", 2, inputs={"documents": corpus.key, "tokenizer": tokenizer.key})
+    return with_jobs(workspace, "tokens", step, run)
 
 
-def weigh_mix(workspace: Workspace, config: Mix, tokens: Source, annealing: bool = False) -> Artifact:
-    """Each domain's share of training, and the tokens that it has once validation documents are set aside."""
-    own = annealing and bool(config.annealing)
-    wanted: dict[str, float] = {name: w for name, w in (config.annealing if own else config.weights).items() if w}
+def weigh_mix(workspace: Workspace, config: Mix, tokens: Source, phase: str = "initial") -> Artifact:
+    """One phase's mix: each group's share, its documents in order, and those that are held out."""
 
     def work(draft: Draft) -> Outcome:
-        from ...core.mix import Shards
+        from ...core.mix.index import write_mix
 
-        shards = Shards(Path(tokens.path), config.validation)
-        supply, held_out = (
-            {domain: int(documents["length"].sum(dtype="i8")) for domain, documents in side.items()}
-            for side in (shards.train, shards.validation)
-        )
-        if missing := [domain for domain in wanted or ["any domain"] * (not supply) if domain not in supply]:
-            raise UserError(
-                f"mix.{'annealing' if own else 'weights'} asks for {', '.join(missing)}, but the corpus has no such "
-                f"tokens to train on. It has: {', '.join(f'{n:,} of {d}' for d, n in supply.items()) or 'none'}."
-            )
-        shares = wanted or supply
-        weights = {domain: share / sum(shares.values()) for domain, share in shares.items()}
-        return {"metrics": {"weights": weights, "tokens": supply, "validation_tokens": held_out}}
+        return write_mix(place(tokens.path), config, phase, draft)
 
-    step = Step("mix", 1, {"weights": wanted, "validation": config.validation}, {"tokens": tokens.key})
-    return workspace.build("annealing mix" if annealing else "mix", step, work)
+    weights = config.phases()[phase]
+    settings = config.keyed("changes", "long_context", "annealing", "max_epochs", "budget")
+    settings |= {"weights": weights, "order": list(weights), "for_annealing": phase == "annealing"}
+    title = "mix" if phase == "initial" else f"{phase.replace('_', ' ')} mix"
+    return workspace.build(title, Step("mix", 2, settings, {"tokens": tokens.key}), work)
+
+
+def check_budget(
+    workspace: Workspace, config: Mix, tokens: Source, mixes: dict[str, Artifact], budgets: dict[str, int]
+) -> Artifact:
+    """Refuse budgets for which some documents would be repeated too often."""
+
+    def work(_: Draft) -> Outcome:
+        from ...core.mix.epochs import count_epochs
+
+        return {"metrics": count_epochs(place(tokens.path), mixes, budgets, config.max_epochs)}
+
+    settings = {"budgets": budgets, "max_epochs": config.max_epochs}
+    return workspace.build("budget", Step("budget", 1, settings, {name: mixes[name].key for name in budgets}), work)

@@ -3,35 +3,32 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import pyarrow.parquet as pq
-import xxhash
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from ...core import chat
-from ...core.artifacts import Outcome, Source, read_json, write_json
+from ...core.artifacts import Outcome, Source
 from ...core.errors import UserError
 from ...core.progress import counting
+from ...core.ranks import lots
 from ...core.recipe.mix import Tokenizer as Settings
+from ...core.storage import file_names, open_table, read_json, write_json
 
 PATTERN = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
 PATTERN += r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 # A chat model's own `eos_token` ends a turn, not a document, so the usual names come first.
 DOCUMENT_ENDS = (chat.END, "<|endoftext|>", "</s>", "<eos>")
-
-
-def lots(names: list[str]) -> np.ndarray:
-    """A fixed number in [0, 1) for each name."""
-    return np.array([xxhash.xxh3_64_intdigest(name.encode()) >> 11 for name in names], np.float64) / (1 << 53)
+SEPARATOR = "[SEP]"
 
 
 def sample_texts(documents: Path, share: float) -> Iterator[list[str]]:
-    paths = sorted(documents.glob("*.parquet"))
+    paths = [documents / name for name in file_names(documents) if name.endswith(".parquet")]
     update = counting("reading", len(paths))
     for number, path in enumerate(paths):
-        for batch in pq.ParquetFile(path).iter_batches(256, columns=["id", "text"]):
-            yield batch["text"].filter(lots(batch["id"].to_pylist()) < share).to_pylist()
+        with open_table(path) as file:
+            for batch in file.iter_batches(256, columns=["id", "text"]):
+                yield batch["text"].filter(lots(batch["id"].to_pylist()) < share).to_pylist()
         update(number + 1)
 
 
@@ -52,30 +49,40 @@ def train(documents: Path, text_bytes: int, config: Settings, folder: Path) -> O
     return save(tokenizer, chat.BEGIN, chat.END, folder)
 
 
-def read_named(source: Source) -> tuple[Tokenizer, Path]:
-    """The tokenizer, and where its settings would be."""
+def read_named(source: Source) -> tuple[Tokenizer, dict[str, Any]]:
+    """The tokenizer, and its settings."""
     path = Path(source.path)
     if source.revision:
         from huggingface_hub import hf_hub_download
 
-        path = Path(hf_hub_download(source.path, "tokenizer.json", revision=source.revision))
         with suppress(OSError):
+            path = Path(hf_hub_download(source.path, "tokenizer.json", revision=source.revision))
             hf_hub_download(source.path, "tokenizer_config.json", revision=source.revision)
     path = path / "tokenizer.json" if path.is_dir() else path
     try:
-        return Tokenizer.from_file(str(path)), path.with_name("tokenizer_config.json")
+        if path.is_file():
+            beside = path.with_name("tokenizer_config.json")
+            return Tokenizer.from_file(str(path)), read_json(beside) if beside.exists() else {}
+        from transformers import AutoTokenizer
+
+        converted: Any = AutoTokenizer.from_pretrained(source.path, revision=source.revision)
+        if converted.vocab_size <= len(converted.all_special_tokens):
+            raise ValueError("it has no vocabulary")
+        return converted.backend_tokenizer, converted.special_tokens_map
     except Exception as error:  # The library raises nothing narrower.
         raise UserError(f"{source.path} is not a Hugging Face tokenizer: {error}") from None
 
 
 def adopt(source: Source, folder: Path) -> Outcome:
-    tokenizer, beside = read_named(source)
-    settings = read_json(beside) if beside.exists() else {}
+    tokenizer, settings = read_named(source)
     begin, end = (t["content"] if isinstance(t, dict) else t for t in map(settings.get, ("bos_token", "eos_token")))
     added = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
-    end = next((name for name in DOCUMENT_ENDS if name in added), end)
-    if end not in added:
-        raise UserError(f"{source.path} has no token to end a document with. Name an eos_token in {beside.name}.")
+    end = next((name for name in (*DOCUMENT_ENDS, end, SEPARATOR) if name in added), None)
+    if not end:
+        raise UserError(
+            f"{source.path} has no token to end a document with. Name an eos_token in tokenizer_config.json."
+        )
+    tokenizer.add_special_tokens([end])  # An added token that is not special is found in any text that spells it.
     # A document begins with a token only where the tokenizer itself puts one.
     tokenizer.no_padding()
     tokenizer.no_truncation()

@@ -1,0 +1,1 @@
+"""Labelling documents with a chat model, and training classifiers on labels."""

@@ -1,0 +1,97 @@
+"""The stages from documents to labels, and from labels to a classifier."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...core.answers import Answers
+from ...core.artifacts import Artifact, Draft, Outcome, Step, digest
+from ...core.classifiers import SAMPLE_CHARACTERS
+from ...core.errors import UserError
+from ...core.files.remote import redact
+from ...core.inputs import find_inputs, find_model
+from ...core.jsonl import read_jsonl, write_jsonl
+from ...core.recipe.classifiers import Classifier, Examples, Labelling
+from ...core.workspace import Workspace
+from ..hardware import choose_hardware
+from . import examples, labelling
+from .rubric import Rubric
+from .sample import sample_documents
+
+HELD_OUT = "held-out.jsonl"
+
+
+class Labeller:
+    """A chat model with a rubric. Making one checks both, before any corpus is read."""
+
+    def __init__(self, workspace: Workspace, config: Labelling, seed: int = 0) -> None:
+        if not config.model:
+            raise UserError("Name the chat model that labels, with --model.")
+        self.workspace, self.config, self.rubric = workspace, config, Rubric.read(config)
+        self.name = Path(config.model).name if Path(config.model).is_absolute() else config.model
+        self.identity: dict[str, Any] = {"max_new_tokens": config.max_new_tokens, "temperature": config.temperature}
+        self.identity |= {"seed": seed} if config.temperature else {}
+        if config.server:
+            # Not the address, so that answers outlive a server's move. A file that is served counts by its content.
+            own = Path(config.model).is_absolute() and Path(config.model).exists()
+            self.identity["model"] = find_inputs(workspace, [config.model]).key if own else redact(config.model)
+            self.ask = partial(labelling.ask_server, config, seed)
+        else:
+            model, hardware = find_model(config.model), choose_hardware(workspace.engine)
+            self.identity |= {"model": model.key, "precision": hardware.precision}
+            self.ask = partial(labelling.ask_here, config, seed, model, hardware)
+
+    def label(self, corpus: Artifact) -> Artifact:
+        def work(draft: Draft) -> Outcome:
+            documents = sample_documents(corpus, self.config.documents, max(self.rubric.characters, SAMPLE_CHARACTERS))
+            answers = Answers(self.workspace.root / "answers" / digest(self.identity))
+            return labelling.label(documents, self.rubric, self.name, self.ask, answers, draft)
+
+        settings = asdict(self.rubric) | {"documents": self.config.documents, "labeller": self.identity}
+        return self.workspace.build("labels", Step("labels", 1, settings, {"documents": corpus.key}), work)
+
+
+def import_examples(workspace: Workspace, config: Examples, names: Sequence[str], limit: int | None = None) -> Artifact:
+    """From tables of texts with labels, or from the output of labelling."""
+    inside = [Path(name, labelling.LABELS) for name in names]
+    inputs = find_inputs(workspace, [str(p) if p.is_file() else name for name, p in zip(names, inside, strict=True)])
+    step = Step("examples", 1, config.keyed("documents") | {"limit": limit}, {"files": inputs.key})
+    return workspace.build("examples", step, lambda d: examples.from_files(inputs.files(), config, limit, d.path))
+
+
+def contrast_corpora(workspace: Workspace, config: Examples, reference: Artifact, crawl: Artifact) -> Artifact:
+    def texts(corpus: Artifact) -> list[str]:
+        return [row["text"] for row in sample_documents(corpus, config.documents, 2 * SAMPLE_CHARACTERS)]
+
+    step = Step("examples", 1, {"documents": config.documents}, {"reference": reference.key, "crawl": crawl.key})
+    return workspace.build("examples", step, lambda d: examples.from_corpora(texts(reference), texts(crawl), d.path))
+
+
+def train_classifier(workspace: Workspace, config: Classifier, data: Artifact, fold: int | None, seed: int) -> Artifact:
+    """Train on all examples but those of the fold, which are written beside the model."""
+    share = 1 / config.folds if config.folds else config.held_out
+    settings = {"kind": config.kind, **getattr(config, config.kind).keyed(), "seed": seed}
+    settings |= {} if fold is None else {"fold": fold, "share": share}
+    inputs = {"examples": data.key}
+    if config.kind == "transformer":
+        base, hardware = find_model(config.transformer.base), choose_hardware(workspace.engine)
+        settings["precision"], inputs["base"] = hardware.precision, base.key
+
+    def work(draft: Draft) -> Outcome:
+        rows, held = list[dict[str, Any]](), list[dict[str, Any]]()
+        for number, row in enumerate(read_jsonl(data.path / examples.FILE)):
+            own = number % config.folds if config.folds else int(int((number + 1) * share) == int(number * share))
+            (held if own == fold else rows).append(row)
+        write_jsonl(draft.path / HELD_OUT, held if held or fold is None else [rows.pop()])
+        if config.kind == "fasttext":
+            from . import fasttext_training
+
+            return fasttext_training.train(rows, data.metrics, config.fasttext, seed, draft)
+        from . import transformer_training
+
+        return transformer_training.train(rows, data.metrics, config.transformer, seed, draft, base, hardware)
+
+    title = f"classifier, fold {fold + 1}" if config.folds and fold is not None else "classifier"
+    return workspace.build(title, Step("classifier", 1, settings, inputs), work)

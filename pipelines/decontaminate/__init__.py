@@ -1,0 +1,1 @@
+"""Finding benchmarks in a corpus."""

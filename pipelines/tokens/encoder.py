@@ -1,0 +1,127 @@
+"""Texts to tokens, exactly as `tokenizers` gives them, but with each distinct word encoded once."""
+
+import json
+from array import array
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from tokenizers import Tokenizer
+
+from ...core.storage import read_json
+from ...core.tokens import token_dtype
+from ..text.segment import buffers
+from .tokenizer import PATTERN
+
+# No match of these has a space after anything but white space, and none looks behind it.
+SPACE_SPLITTING = (PATTERN, PATTERN.replace(r"\p{N}{1,3}", r"\p{N}"))
+REMEMBERED_WORDS, REMEMBERED_LENGTH = 1_000_000, 40
+CALL_WORDS = 4096
+
+
+def splits_at_spaces(tokenizer: Tokenizer) -> bool:
+    """Whether a text's tokens are sure to be those of its words, as they are with GPT-2's and Llama 3's patterns."""
+
+    def state(part: Any) -> dict[str, Any]:
+        return json.loads(part.__getstate__()) if part else {"type": None}
+
+    def is_splitter(step: dict[str, Any]) -> bool:
+        if step["type"] == "Split":
+            return step["pattern"].get("Regex") in SPACE_SPLITTING and (step["behavior"], step["invert"]) == (
+                "Isolated",
+                False,
+            )
+        return step["type"] == "ByteLevel" and step["use_regex"]
+
+    whole = state(tokenizer.pre_tokenizer)
+    steps = [step for step in whole.get("pretokenizers", [whole]) if step["type"] != "Digits"]
+    ordinary = [token for token in tokenizer.get_added_tokens_decoder().values() if not token.special]
+    return (
+        state(tokenizer.normalizer)["type"] in (None, "NFC")
+        and bool(steps)
+        and is_splitter(steps[0])
+        and all(step["type"] == "ByteLevel" for step in steps[1:])
+        and not any(step.get("add_prefix_space") for step in steps)
+        and not any(" " in token.content or token.lstrip or token.rstrip or token.single_word for token in ordinary)
+    )
+
+
+def words_of(data: np.ndarray, offsets: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    """The texts cut before each space that follows no white space, and each text's first word."""
+    spaces = np.flatnonzero(data[3:] == 32) + 3
+    # Unicode's other white space is U+0085, U+00A0, and three-byte characters from U+1680 to U+3000.
+    plain = (data[spaces - 1] > 32) & (data[spaces - 2] != 0xC2) & (data[spaces - 3] - np.uint8(0xE1) > 2)
+    cuts = np.zeros(len(data) + 1, bool)
+    cuts[spaces[plain]] = cuts[offsets] = True
+    starts = np.flatnonzero(cuts)
+    words = pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(data))
+    return words, np.searchsorted(starts, offsets)
+
+
+def without_special_pieces(tokenizer: Tokenizer) -> Tokenizer:
+    """SentencePiece's vocabularies hold `</s>` as an ordinary piece too, which a text could then spell."""
+    tokenizer.encode_special_tokens = True
+    added = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+    spelt = tokenizer.encode_batch_fast(list(added), add_special_tokens=False)
+    if not (names := {name for (name, id), own in zip(added.items(), spelt, strict=True) if id in own.ids}):
+        return tokenizer
+    whole = json.loads(tokenizer.to_str())
+    model = whole["model"]
+    hidden = {name: f"\0 {name}" for name in names}
+    if isinstance(model["vocab"], list):
+        model["vocab"] = [[hidden.get(piece, piece), score] for piece, score in model["vocab"]]
+    else:
+        model["vocab"] = {hidden.get(piece, piece): id for piece, id in model["vocab"].items()}
+    if model.get("unk_token") in names:
+        model["unk_token"] = hidden[model["unk_token"]]
+    if "merges" in model:
+        model["merges"] = [pair for pair in model["merges"] if not names & {*pair, "".join(pair)}]
+    whole["added_tokens"] = [
+        own | {"content": hidden.get(own["content"], own["content"])} for own in whole["added_tokens"]
+    ]
+    tokenizer = Tokenizer.from_str(json.dumps(whole))
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
+class Encoder:
+    def __init__(self, folder: Path) -> None:
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        settings = read_json(folder / "tokenizer_config.json")
+        begin, end = settings["bos_token"], settings["eos_token"]
+        self.before = [] if begin in (None, end) else [tokenizer.token_to_id(begin)]
+        self.after = [tokenizer.token_to_id(end)]
+        self.dtype = token_dtype(max(tokenizer.get_vocab_size(), self.after[0] + 1))
+        if getattr(tokenizer.model, "dropout", None):
+            tokenizer.model.dropout = None
+        self.tokenizer, self.by_word = without_special_pieces(tokenizer), splits_at_spaces(tokenizer)
+        self.known: dict[str, bytes] = {}
+
+    def encode(self, texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+        """All the texts' tokens end to end, with none added, and how many each has."""
+        if not self.by_word:
+            rows = [own.ids for own in self.tokenizer.encode_batch_fast(texts.to_pylist(), add_special_tokens=False)]
+            return np.fromiter(chain.from_iterable(rows), self.dtype), np.array([len(row) for row in rows], np.int64)
+        words, firsts = words_of(*buffers(texts))
+        distinct = words.dictionary_encode()
+        pieces = pa.array(self.spell(distinct.dictionary.to_pylist()), pa.large_binary()).take(distinct.indices)
+        _, offsets, data = pieces.buffers()
+        bounds = np.frombuffer(offsets, np.int64)[firsts] // self.dtype.itemsize
+        return np.frombuffer(data, self.dtype, bounds[-1]), np.diff(bounds)
+
+    def spell(self, words: Sequence[str]) -> list[bytes]:
+        found = list(map(self.known.get, words))
+        new = [number for number, tokens in enumerate(found) if tokens is None]
+        if len(self.known) > REMEMBERED_WORDS:
+            self.known.clear()
+        for start in range(0, len(new), CALL_WORDS):
+            numbers = new[start : start + CALL_WORDS]
+            encodings = self.tokenizer.encode_batch_fast([words[n] for n in numbers], add_special_tokens=False)
+            for number, encoding in zip(numbers, encodings, strict=True):
+                found[number] = tokens = array(self.dtype.char, encoding.ids).tobytes()
+                if len(words[number]) <= REMEMBERED_LENGTH:
+                    self.known[words[number]] = tokens
+        return found  # type: ignore[return-value]
