@@ -92,21 +92,6 @@ COMMANDS = {
     "corpus": ("mixes", "all of curation", f"inputs --languages --tokenizer --benchmarks --against {CORPUS} --device"),
     "why": ("why", "what happened to a page, and by which rule", "page --in --json"),
     "classifier": ("classifiers", "label documents, train a classifier, or score with one", ""),
-    "classifier label": (
-        "classifiers",
-        "have a chat model grade a sample of documents",
-        f"inputs --model? --url --concurrency --rubric --classes --documents --languages {CORPUS} --device",
-    ),
-    "classifier train": (
-        "classifiers",
-        "train fastText or DistilRoBERTa, and measure it",
-        f"--data? --column --reference --crawl --languages --kind --base --folds {CORPUS} --device",
-    ),
-    "classifier score": (
-        "classifiers",
-        "score documents with a fastText file or a Hugging Face classifier, and keep the best",
-        f"inputs --model? --as --label --threshold --top --languages {CORPUS} --device",
-    ),
     "tokenizer": ("mixes", "train a Llama 3 style tokenizer, or measure one", f"inputs --tokenizer {CORPUS}"),
     "mix": ("mixes", "mix a corpus's tokens, for each phase of training", f"corpus --budget --out {STAGE}"),
     "pretrain": ("training", "pretrain a Llama 3 model on a corpus", f"corpus --mix --out {STAGE} --device"),
@@ -124,6 +109,31 @@ COMMANDS = {
     "eval": ("training", "answer prompts, and score the answers", f"model --task --rule --reward --out? {MODEL}"),
     "chat": ("chat", "talk to a model", "model --prompt --recipe --set --device --json"),
 }
+# The purpose and options of each of a command's actions.
+ACTIONS = {
+    "classifier": {
+        "label": (
+            "have a chat model grade a sample of documents",
+            f"inputs --model? --url --concurrency --rubric --classes --documents --languages {CORPUS} --device",
+        ),
+        "train": (
+            "train fastText or DistilRoBERTa, and measure it",
+            f"--data? --column --reference --crawl --languages --kind --base --folds {CORPUS} --device",
+        ),
+        "score": (
+            "score documents with a fastText file or a Hugging Face classifier, and keep the best",
+            f"inputs --model? --as --label --threshold --top --languages {CORPUS} --device",
+        ),
+    },
+}
+
+
+def add_command(commands: Any, name: str, purpose: str, options: str) -> Parser:
+    command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+    for option in options.split():
+        required: dict[str, Any] = {"required": option.endswith("!")} if option[-1] in "?!" else {}
+        command.add_argument(option.rstrip("?!"), **OPTIONS[option.rstrip("?!")] | required)
+    return command
 
 
 def build_parser() -> Parser:
@@ -133,14 +143,12 @@ def build_parser() -> Parser:
         epilog="Start with `herder run quickstart`.",
     )
     parser.add_argument("--version", action="store_true", help="print the version")
-    groups = {"": parser.add_subparsers(dest="command", metavar="COMMAND")}
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, (module, purpose, options) in COMMANDS.items():
-        group, _, word = name.rpartition(" ")
-        command = groups[group].add_parser(word, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
-        if not options:
-            groups[name] = command.add_subparsers(dest="action", metavar="ACTION", required=True)
+        command = add_command(commands, name, purpose, options)
         command.set_defaults(module=module)
-        for option in options.split():
-            required: dict[str, Any] = {"required": option.endswith("!")} if option[-1] in "?!" else {}
-            command.add_argument(option.rstrip("?!"), **OPTIONS[option.rstrip("?!")] | required)
+        if name in ACTIONS:
+            actions = command.add_subparsers(dest="action", metavar="ACTION", required=True)
+            for action, own in ACTIONS[name].items():
+                add_command(actions, action, *own)
     return parser

@@ -51,7 +51,7 @@ def describe_corpus(workspace: Workspace, corpus: Artifact, tokens: Artifact | N
             copy_file(report, draft.path / REPORT)
         return {}
 
-    inputs = {"corpus": corpus.key, "tokens": tokens and tokens.key}
+    inputs: dict[str, Any] = {"corpus": corpus.key, "tokens": tokens and tokens.key}
     inputs |= {"mix": [own.key for own in [*mixes.phases.values(), mixes.budget]]} if mixes else {}
     return workspace.build("data card", Step("card", 1, inputs=inputs), work)
 

@@ -1,5 +1,7 @@
 import json
 import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -70,3 +72,57 @@ def make_base(tokenizer_folder, tmp_path_factory):
 @pytest.fixture(scope="session")
 def base(make_base):
     return make_base()
+
+
+@pytest.fixture(scope="session")
+def make_encoder(tokenizer_folder, tmp_path_factory):
+    """Save a tiny encoder with random weights, of one of transformers' `Auto` kinds."""
+    import torch
+    from transformers import AutoConfig, AutoTokenizer
+
+    def make(kind, family, **settings):
+        folder, tokenizer = tmp_path_factory.mktemp(family), AutoTokenizer.from_pretrained(tokenizer_folder)
+        shape = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4, "num_hidden_layers": 2}
+        shape |= {
+            "vocab_size": len(tokenizer),
+            "max_position_embeddings": 80,
+            "initializer_range": 0.2,
+            "pad_token_id": 1,
+        }
+        torch.manual_seed(0)
+        kind.from_config(AutoConfig.for_model(family, **shape | settings)).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture
+def model_server(monkeypatch):
+    """Start a server that answers by a function of the request. Return its URL, and the requests it saw."""
+    monkeypatch.setattr("herder.core.client.FIRST_DELAY", 0.001)
+    running = []
+
+    def start(answer):
+        seen = []
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                seen.append(body | {"path": self.path, "key": self.headers["Authorization"]})
+                status, value = answer(body)
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(json.dumps(value).encode())
+
+            def log_message(self, *_):
+                pass
+
+        running.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=running[-1].serve_forever, args=[0.01], daemon=True).start()
+        return f"http://127.0.0.1:{running[-1].server_port}/v1/", seen
+
+    yield start
+    for one in running:
+        one.shutdown()
+        one.server_close()

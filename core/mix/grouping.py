@@ -49,7 +49,7 @@ def scores_by_language(table: pa.Table) -> dict[str, tuple[np.ndarray, np.ndarra
 
 def band_cutoffs(shards: Sequence[Path], bands: dict[str, float]) -> dict[str, list[int]]:
     """For each language, the lowest rank key of each band."""
-    sizes, samples = Counter[str](), defaultdict(list)
+    sizes, samples = Counter[str](), defaultdict[str, list[int]](list)
     for shard in shards:
         found = scores_by_language(describe(shard, "language", "quality"))
         sizes.update({language: len(rows) for language, (rows, _) in found.items()})

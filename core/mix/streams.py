@@ -9,7 +9,7 @@ import numpy as np
 
 DOCUMENT = np.dtype([("shard", "<i4"), ("length", "<i4"), ("start", "<i8"), ("end", "<i8")])
 """`start` is in its shard. `end` counts the tokens of its part, up to and including its own."""
-ONE_BLOCK = 1 << 16
+ONE_BLOCK = 1 << 14
 
 
 class Stream:

@@ -20,7 +20,7 @@ def conditions(group: str) -> dict[str, list[str]]:
     found = {facet: [value.strip() for value in values.split("|")] for facet, values in pairs}
     if not group.strip() or len(found) < len(pairs) or not {*found.get("domain", ())} <= {*get_args(Domain), ALL}:
         raise ValueError(
-            f"a group should be {', '.join(get_args(Domain))} or {ALL}, or conditions such as "
+            f"a group should be {', '.join(map(repr, get_args(Domain)))} or {ALL!r}, or conditions such as "
             f'"math language=de|fr", at most one each on {", ".join(FACETS)}'
         )
     return found

@@ -60,13 +60,13 @@ class Rubric:
         return f"<document>\n{document}\n</document>\n\n{self.instructions}\n\n{form} {verdict}."
 
     def verdict(self, answer: str) -> float | str | None:
-        """The last one that is announced, or else one that is all of the first line. Nothing is guessed."""
+        """The last that is announced, or else one that opens the answer and stands alone. Nothing is guessed."""
         answer = THOUGHTS.sub("", answer).strip()
         names = {name.casefold(): name for name in self.classes}
         value = f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?!\\w)" if names else NUMBER
         announced = rf"(?:score|grade|rating|label|class|topic){MARKS}(?::|=|\bis\b|\bof\b){MARKS}{value}"
-        alone = re.match(rf"{MARKS}{value}[ *_`\"'\]).]*(?::|\n|$)", answer := answer.casefold())
-        if not (found := [*re.finditer(announced, answer)][-1:] or [*filter(None, [alone])]):
+        alone = [*re.finditer(rf"(?m)^{MARKS}{value}[ *_`\"'\]).]*(?::|$)", answer := answer.casefold())]
+        if not (found := [*re.finditer(announced, answer)][-1:] or alone * (len(alone) == 1 and not alone[0].start())):
             return None
         if names:
             return names[found[0][1]]

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from ...core import schedule
-from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
+from ...core.artifacts import Artifact, Draft, Outcome, Source, Step, digest
 from ...core.recipe.mix import Mix
 from ...core.recipe.pretrain import Pretrain
 from ...core.workspace import Workspace
@@ -29,7 +29,8 @@ def pretrain(
     for name in phases:
         earlier = done[-1] if done else None
         own = {key: settings[key] for key in ([name] if earlier else ["model", "optimizer", name])}
-        data = [[phase.steps, mixes[phase.mix].key] for phase in phases[name]]
+        keys = [mixes[phase.mix].key for phase in phases[name]]
+        data = keys[0] if len(set(keys)) == 1 else digest(keys, [phase.steps for phase in phases[name]])
         inputs = {"tokens": tokens.key, "mix": data, "model": earlier and earlier.key}
         step = Step("pretrain", 2, own | {"seed": seed, "precision": hardware.precision}, inputs)
         done.append(workspace.build(TITLES[name], step, partial(work, name, earlier)))

@@ -30,7 +30,7 @@ def quantize(values: np.ndarray, centre: np.ndarray, gain: np.ndarray) -> tuple[
         for column in range(width):
             positive, negative = max(positive, bits[column]), max(negative, np.uint32(bits[column]))
         high, low = np.int32(positive).view(np.float32), np.uint32(negative).view(np.float32)
-        steps[row], floors[row] = max(high - low, 1e-20) / 255, low
+        steps[row], floors[row] = (high - low + 1e-20) / 255, low
         inverse = np.float32(1) / steps[row]
         for column in range(width):
             codes[row, column] = np.int32((even[column] - low) * inverse + np.float32(0.5))

@@ -84,7 +84,7 @@ class Hearing:
         return verdict
 
     def predict(self, judge: Judge, model: Model, wanted: np.ndarray) -> pa.Table:
-        shard, parts = self.ledger.shard, []
+        shard, parts = self.ledger.shard, list[np.ndarray]()
         predictor = model.load(shard.artifacts)
         column = self.role != "topic" and model.column(predictor.labels, judge.config.label, f"{judge.setting}.label")
         for rows, batch in shard.batches("text"):

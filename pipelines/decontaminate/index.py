@@ -96,7 +96,7 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 def read_fields(files: Sequence[File], columns: Sequence[str]) -> tuple[pa.Table, list[str], list[int]]:
-    rows, places, benchmarks, wanted = [], list[str](), [], {name.lower() for name in columns}
+    rows, places, benchmarks, wanted = list[Any](), list[str](), [], {name.lower() for name in columns}
     for number, file in enumerate(files):
         for place, row in read_records(file):
             chosen = [(key.strip().lower(), value) for key, value in row.items()]

@@ -92,8 +92,8 @@ class Encoder:
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         settings = read_json(folder / "tokenizer_config.json")
         begin, end = settings["bos_token"], settings["eos_token"]
-        self.before = [] if begin in (None, end) else [tokenizer.token_to_id(begin)]
-        self.after = [tokenizer.token_to_id(end)]
+        ids = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items()}
+        self.before, self.after = [] if begin in (None, end) else [ids[begin]], [ids[end]]
         self.dtype = token_dtype(max(tokenizer.get_vocab_size(), self.after[0] + 1))
         if getattr(tokenizer.model, "dropout", None):
             tokenizer.model.dropout = None

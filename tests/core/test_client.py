@@ -1,13 +1,10 @@
-import json
 import sys
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
 
-from herder.core import client as module
 from herder.core.client import Client, Refused, Reply
 from herder.core.errors import UserError
 from herder.core.recipe.endpoint import Endpoint
@@ -21,34 +18,12 @@ def said(*texts, reason="stop"):
 
 
 @pytest.fixture
-def server(monkeypatch):
-    """Start a server that answers by a function of the request. Return a client of it, and the requests it saw."""
-    monkeypatch.setattr(module, "FIRST_DELAY", 0.001)
-    running = []
-
+def server(model_server):
     def start(answer, **settings):
-        seen = []
+        url, seen = model_server(answer)
+        return Client(url, "m", Endpoint(**settings)), seen
 
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                seen.append(body | {"path": self.path, "key": self.headers["Authorization"]})
-                status, value = answer(body)
-                self.send_response(status)
-                self.end_headers()
-                self.wfile.write(json.dumps(value).encode())
-
-            def log_message(self, *_):
-                pass
-
-        running.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=running[-1].serve_forever, args=[0.01], daemon=True).start()
-        return Client(f"http://127.0.0.1:{running[-1].server_port}/v1/", "m", Endpoint(**settings)), seen
-
-    yield start
-    for one in running:
-        one.shutdown()
-        one.server_close()
+    return start
 
 
 def test_options_and_the_key_reach_the_server_and_finish_reasons_come_back(server, monkeypatch):

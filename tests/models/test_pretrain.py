@@ -38,11 +38,11 @@ def train(tmp_path, tokenizer_folder):
     chance, folder = np.random.default_rng(0), tmp_path / "tokens"
     shutil.copytree(tokenizer_folder, folder / "tokenizer")
     documents = [np.arange(start, start + chance.integers(3, 20)) for start in chance.integers(0, 20, 400)]
-    np.concatenate(documents).astype("<u2").tofile(folder / "0.bin")
     write_index(folder / "0.idx", np.array(list(map(len, documents))), token_dtype(400))
     pq.write_table(pa.table({"domain": ["code", "general"] * 200, "lot": chance.random(400)}), folder / "0.parquet")
 
-    def run(name, *overrides):
+    def run(name, *overrides, apart=0):
+        np.concatenate([own + n % 2 * apart for n, own in enumerate(documents)]).astype("<u2").tofile(folder / "0.bin")
         recipe = load_recipe(
             None, [{"pretrain": SETTINGS, "mix": {"validation": 0.1}}, "engine.device=cpu", *overrides]
         )
@@ -133,6 +133,14 @@ def test_the_size_of_micro_batches_does_not_change_a_step(train):
 def test_a_change_to_annealing_keeps_the_earlier_stages(train):
     one, other = train("a"), train("a", "mix.annealing={code: 1}")
     assert [a.key == b.key for a, b in zip(one, other, strict=True)] == [True, True, False]
+
+
+def test_each_phase_trains_on_its_own_mix(train, monkeypatch):
+    seen, usual = [], Stage.step
+    monkeypatch.setattr(Stage, "step", lambda *own: seen.append(set((own[3] >= 100).ravel().tolist())) or usual(*own))
+    changes = "mix.changes=[{after: 1280, weights: {general: 1}}]"
+    train("a", "mix.weights={code: 1}", changes, "mix.long_context={code: 1}", "mix.annealing={general: 1}", apart=100)
+    assert seen == [{False}] * 15 + [{True}] * 25 + [{False}] * 4 + [{True}] * 6
 
 
 def test_a_budget_past_the_epoch_limit_is_refused_with_the_largest_that_fits(train):
