@@ -25,7 +25,7 @@ from herder.core.workspace import Workspace
 from herder.pipelines.jobs import with_jobs
 from herder.pipelines.tokens.stages import make_tokenizer, tokenize, weigh_mix
 
-LOADER_SHARDS, LOADER_TOKENS = 2000, 50_000_000
+LOADER_SHARDS, LOADER_TOKENS = 1000, 30_000_000
 
 
 def bare_seconds(corpus: Path, workers: int) -> float:

@@ -9,8 +9,6 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 
 class Fork(NamedTuple):
     share: float
@@ -31,17 +29,17 @@ def grow(branches: Sequence[tuple[float, Tree]]) -> tuple[float, Tree]:
     return heap[0][0], heap[0][2]
 
 
-def deal(tree: Tree, first: int, rows: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+def deal(tree: Tree, first: int, rows: Sequence[int]) -> Iterator[tuple[int, int, Sequence[int]]]:
     """Of the sequences from `first` on, one for each of `rows`: each leaf, how many it had before, and its rows."""
-    if not len(rows):
-        return
     if not isinstance(tree, Fork):
         yield tree, first, rows
         return
-    taken = (np.arange(first, first + len(rows) + 1) * tree.share + 0.5).astype(np.int64)
-    left = taken[1:] > taken[:-1]
-    yield from deal(tree.left, int(taken[0]), rows[left])
-    yield from deal(tree.right, first - int(taken[0]), rows[~left])
+    before = int(first * tree.share + 0.5)
+    left, right = list[int](), list[int]()
+    for place, row in enumerate(rows, first + 1):
+        (left if int(place * tree.share + 0.5) > before + len(left) else right).append(row)
+    yield from deal(tree.left, before, left) if left else ()
+    yield from deal(tree.right, first - before, right) if right else ()
 
 
 def dealt(tree: Tree, sequences: int) -> dict[int, int]:

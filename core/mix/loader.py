@@ -37,10 +37,11 @@ class Sequences:
     def read(self, first: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows of `length + 1` tokens and positions. The extra token is the last one's target."""
         tokens, positions = np.empty((2, count, self.length + 1), np.int64)
-        for leaf, before, rows in deal(self.tree, first, np.arange(count)):
-            runs = self.streams[leaf].read(self.cursor(leaf, before), len(rows) * self.length + 1)
-            for batch, run in zip((tokens, positions), runs, strict=True):
-                batch[rows, :-1], batch[rows, -1] = run[:-1].reshape(len(rows), -1), run[self.length :: self.length]
+        for leaf, before, rows in deal(self.tree, first, range(count)):
+            run, places = self.streams[leaf].read(self.cursor(leaf, before), len(rows) * self.length + 1)
+            for start, row in zip(range(0, len(run), self.length), rows, strict=False):
+                own = slice(start, start + self.length + 1)
+                tokens[row], positions[row] = run[own], places[own]
         return tokens, np.minimum(positions, np.arange(self.length + 1), out=positions)
 
     def batch(self, step: int, sequences: int, rank: int = 0, ranks: int = 1) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -27,32 +28,33 @@ class Stream:
         self.width = count if count <= ONE_BLOCK else math.isqrt(count)
         self.epoch, self.block = lru_cache(2)(self.shuffle_blocks), lru_cache(2)(self.shuffle_block)
 
-    def shuffle_blocks(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+    def shuffle_blocks(self, epoch: int) -> tuple[np.ndarray, memoryview]:
         sizes = np.diff(self.documents["end"][self.width - 1 : -1 : self.width], prepend=0, append=self.size)
         order = np.random.default_rng([*self.seed, epoch, 0]).permutation(len(sizes))
-        return order, np.concatenate([[0], np.cumsum(sizes[order])])
+        return order, np.concatenate([[0], np.cumsum(sizes[order])]).data
 
-    def shuffle_block(self, epoch: int, block: int) -> tuple[np.ndarray, np.ndarray]:
+    def shuffle_block(self, epoch: int, block: int) -> tuple[np.ndarray, memoryview]:
         own = self.documents[block * self.width : (block + 1) * self.width]
         own = own[np.random.default_rng([*self.seed, epoch, 1 + block]).permutation(len(own))]
-        return own, np.concatenate([[0], np.cumsum(own["length"], dtype=np.int64)])
+        return own, np.concatenate([[0], np.cumsum(own["length"], dtype=np.int64)]).data
 
     def read(self, start: int, length: int) -> tuple[np.ndarray, np.ndarray]:
         """Tokens, and their positions, which go back to 0 wherever a document begins."""
-        tokens, counts, filled = np.empty(length, self.dtype), list[int](), 0
+        tokens, positions, filled = np.empty(length, self.dtype), np.arange(length), 0
         while filled < length:
             epoch, offset = divmod(start + filled, self.size)
             order, bounds = self.epoch(epoch)
-            place = int(bounds.searchsorted(offset, "right")) - 1
-            offset -= int(bounds[place])
+            place = bisect_right(bounds, offset) - 1
+            offset -= bounds[place]
             documents, bounds = self.block(epoch, int(order[place]))
-            first, last = bounds.searchsorted([offset, offset + length - filled - 1], "right") - 1
-            skipped = offset - int(bounds[first])
-            for shard, size, begin, _ in documents[first : last + 1].tolist():
-                counts.append(count := min(size - skipped, length - filled))
+            first, end = bisect_right(bounds, offset) - 1, bisect_left(bounds, offset + length - filled)
+            skipped = offset - bounds[first]
+            for shard, size, begin, _ in documents[first:end].tolist():
+                count = min(size - skipped, length - filled)
                 # A shuffle goes all over more shards than a process may hold open, and opening costs less than mapping.
                 with open(self.shards[shard], "rb", buffering=0) as file:
                     file.seek((begin + skipped) * self.dtype.itemsize)
                     file.readinto(tokens[filled : filled + count].data)
+                positions[filled : filled + count] -= filled
                 filled, skipped = filled + count, 0
-        return tokens, np.arange(length) - np.repeat(np.cumsum(counts) - counts, counts)
+        return tokens, positions

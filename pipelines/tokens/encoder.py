@@ -2,7 +2,6 @@
 
 import json
 from array import array
-from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from tokenizers import Tokenizer
+from tokenizers.models import BPE
 
 from ...core.storage import read_json
 from ...core.tokens import token_dtype
@@ -19,7 +19,7 @@ from .tokenizer import PATTERN
 # No match of these has a space after anything but white space, and none looks behind it.
 SPACE_SPLITTING = (PATTERN, PATTERN.replace(r"\p{N}{1,3}", r"\p{N}"))
 REMEMBERED_WORDS, REMEMBERED_LENGTH = 1_000_000, 40
-CALL_WORDS = 4096
+JOINED_WORDS = 512
 
 
 def splits_at_spaces(tokenizer: Tokenizer) -> bool:
@@ -61,6 +61,18 @@ def words_of(data: np.ndarray, offsets: np.ndarray) -> tuple[pa.Array, np.ndarra
     return words, np.searchsorted(starts, offsets)
 
 
+def token_widths(tokenizer: Tokenizer) -> np.ndarray:
+    """The bytes of text that each token of a byte-level BPE stands for, or none if a token may not be its text."""
+    model, names = tokenizer.model, ("unk_token", "byte_fallback", "continuing_subword_prefix", "end_of_word_suffix")
+    if tokenizer.normalizer or not isinstance(model, BPE) or any(getattr(model, name) for name in names):
+        return np.zeros(0, int)
+    vocabulary, added = tokenizer.get_vocab(False), tokenizer.get_added_tokens_decoder()
+    widths = np.zeros(max([*vocabulary.values(), *added]) + 1, int)
+    widths[list(vocabulary.values())] = list(map(len, vocabulary))
+    widths[list(added)] = [len(token.content.encode()) for token in added.values()]
+    return widths
+
+
 def without_special_pieces(tokenizer: Tokenizer) -> Tokenizer:
     """SentencePiece's vocabularies hold `</s>` as an ordinary piece too, which a text could then spell."""
     tokenizer.encode_special_tokens = True
@@ -99,11 +111,12 @@ class Encoder:
             tokenizer.model.dropout = None
         self.tokenizer, self.by_word = without_special_pieces(tokenizer), splits_at_spaces(tokenizer)
         self.known: dict[str, bytes] = {}
+        self.widths = token_widths(tokenizer) if self.by_word else np.zeros(0, int)
 
     def encode(self, texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
         """All the texts' tokens end to end, with none added, and how many each has."""
         if not self.by_word:
-            rows = [own.ids for own in self.tokenizer.encode_batch_fast(texts.to_pylist(), add_special_tokens=False)]
+            rows = [own.ids for own in self.encodings(texts.to_pylist())]
             return np.fromiter(chain.from_iterable(rows), self.dtype), np.array([len(row) for row in rows], np.int64)
         words, firsts = words_of(*buffers(texts))
         distinct = words.dictionary_encode()
@@ -112,16 +125,29 @@ class Encoder:
         bounds = np.frombuffer(offsets, np.int64)[firsts] // self.dtype.itemsize
         return np.frombuffer(data, self.dtype, bounds[-1]), np.diff(bounds)
 
-    def spell(self, words: Sequence[str]) -> list[bytes]:
-        found = list(map(self.known.get, words))
-        new = [number for number, tokens in enumerate(found) if tokens is None]
+    def spell(self, words: list[str]) -> list[bytes]:
         if len(self.known) > REMEMBERED_WORDS:
             self.known.clear()
-        for start in range(0, len(new), CALL_WORDS):
-            numbers = new[start : start + CALL_WORDS]
-            encodings = self.tokenizer.encode_batch_fast([words[n] for n in numbers], add_special_tokens=False)
-            for number, encoding in zip(numbers, encodings, strict=True):
-                found[number] = tokens = array(self.dtype.char, encoding.ids).tobytes()
-                if len(words[number]) <= REMEMBERED_LENGTH:
-                    self.known[words[number]] = tokens
-        return found  # type: ignore[return-value]
+        new = [word for word in words if word not in self.known]
+        inner = [word for word in new if word[0] == " " and not word[-1].isspace()] if len(self.widths) else []
+        for start in range(0, len(inner), JOINED_WORDS):
+            self.learn_together(inner[start : start + JOINED_WORDS])
+        apart = [word for word in new if word not in self.known]
+        for word, encoding in zip(apart, self.encodings(apart), strict=True):
+            self.known[word] = array(self.dtype.char, encoding.ids).tobytes()
+        found = list(map(self.known.__getitem__, words))
+        for word in new:
+            if len(word) > REMEMBERED_LENGTH:
+                del self.known[word]
+        return found
+
+    def learn_together(self, words: list[str]) -> None:
+        """One text of many words takes half as long as many of one. Their bytes tell which tokens are whose."""
+        tokens = np.array(self.encodings(["".join(words)])[0].ids, self.dtype)
+        ends, (_, bounds) = np.cumsum(self.widths[tokens]), buffers(pa.array(words))
+        if len(ends) and ends[-1] == bounds[-1]:  # Not so if the vocabulary lacks a byte.
+            cuts, data = (np.searchsorted(ends, bounds, "right") * self.dtype.itemsize).tolist(), tokens.tobytes()
+            self.known.update(zip(words, map(data.__getitem__, map(slice, cuts, cuts[1:])), strict=True))
+
+    def encodings(self, texts: list[str]) -> list[Any]:
+        return self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)

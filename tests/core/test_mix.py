@@ -94,7 +94,7 @@ def test_every_group_stays_within_two_sequences_of_its_share_and_any_place_can_b
     total, tree = grow([(weight, leaf) for leaf, weight in enumerate(weights)])
     for first in (0, 4_000_000_000):
         leaves, start = np.full(3000, -1), dealt(tree, first)
-        for leaf, before, rows in deal(tree, first, np.arange(3000)):
+        for leaf, before, rows in deal(tree, first, range(3000)):
             leaves[rows] = leaf
             assert before == start[leaf]
         counts = np.cumsum(leaves[:, None] == np.arange(len(weights)), 0) + [start[n] for n in range(len(weights))]

@@ -93,7 +93,8 @@ def test_encoding_each_word_once_gives_the_librarys_tokens(splitter, normalizer,
     texts = ["", *("".join(chance.choices(PIECES, k=chance.randrange(40))) for _ in range(1500))]
     stock.pre_tokenizer, stock.normalizer = splitter, normalizer
     stock.train_from_iterator(texts, trainers.BpeTrainer(vocab_size=900, special_tokens=["<eos>"], show_progress=False))
-    encoder = adopted(stock, tmp_path)
+    stock.add_tokens(["да"])
+    encoder, texts = adopted(stock, tmp_path), [*texts, "a byte that it never met"]
     expected = [own.ids for own in stock.encode_batch(texts)]
     for start in (0, 700):
         tokens, lengths = encoder.encode(pa.array(texts)[start:])
