@@ -14,6 +14,7 @@ from ..core.recipe.load import load_recipe, nested
 from ..core.recipe.schema import Recipe
 from ..core.storage import place
 from ..core.workspace import Workspace
+from ..pipelines.engine.runners import prepare
 from . import display
 
 
@@ -28,7 +29,10 @@ def recipe_from(options: Namespace, settings: dict[str, Any] | None = None) -> R
 def workspace_for(options: Namespace, recipe: Recipe) -> Iterator[Workspace]:
     with ExitStack() as stack:
         private = claim(place(options.out)) if options.out else stack.enter_context(tempfile.TemporaryDirectory())
-        yield stack.enter_context(Workspace(options.workspace or private, recipe.engine, options.out))
+        workspace = stack.enter_context(Workspace(options.workspace or private, recipe.engine, options.out))
+        if "inputs" in options and not workspace.artifacts.exists():
+            prepare(recipe.engine)  # There is work for sure, so the workers load while the inputs are looked at.
+        yield workspace
 
 
 def report(options: Namespace, result: dict[str, Any], show: Callable[[dict[str, Any]], None]) -> None:

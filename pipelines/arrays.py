@@ -13,7 +13,7 @@ from numba import njit
 from ..core.storage import user_cache
 
 # A kernel that allocates nothing needs no reference counts, which Numba would keep at every call and slice.
-kernel = njit(cache=True, nogil=True, _nrt=False)
+kernel = njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
 
 
 def fixed(array: np.ndarray) -> np.ndarray:

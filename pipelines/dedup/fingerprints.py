@@ -1,6 +1,7 @@
 """All that dedup needs of a text. It is computed once, so no later step reads the text."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from .urls import normalise
 BLANK, SPARED = 0, 1
 
 
-def wide_hashes(values: Iterable[bytes | np.ndarray]) -> pa.Array:
+def wide_hashes(values: Iterable[Any]) -> pa.Array:
     return as_column(np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, values)), np.uint64).reshape(-1, 2))
 
 

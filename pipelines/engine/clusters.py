@@ -19,7 +19,7 @@ from .worker import herder_version, wrong_version
 
 QUEUES = {"slurm": "SLURM", "pbs": "PBS", "sge": "SGE", "lsf": "LSF", "htcondor": "HTCondor"}
 CONNECT_SECONDS = 10
-LOOPBACK = "127.0.0.1"
+LOOPBACK, PLUGIN = "127.0.0.1", "herder-never-pause"
 
 
 @contextmanager
@@ -84,12 +84,12 @@ def checked_client(address: str) -> Iterator[Client]:
         for worker, found in client.run(version_there(), on_error="return").items():
             if found != herder_version():
                 raise wrong_version(f"Worker {worker}", found if isinstance(found, str) else None, herder_version())
-        client.register_plugin(plugin := never_pausing())
+        client.register_plugin(never_pausing(), PLUGIN)
         try:
             yield client
         finally:
             with suppress(Exception):  # The scheduler may be gone.
-                client.unregister_worker_plugin(plugin.name)
+                client.unregister_worker_plugin(PLUGIN)
 
 
 # These are defined inside functions so that they travel by value, to programs that may have no herder.
@@ -107,8 +107,6 @@ def version_there() -> Any:
 def never_pausing() -> WorkerPlugin:
     class NeverPause(WorkerPlugin):
         """A worker that pauses near its memory limit never resumes, and the job hangs."""
-
-        name = "herder-never-pause"
 
         def setup(self, worker: Any) -> None:
             self.usual, worker.memory_manager.memory_pause_fraction = worker.memory_manager.memory_pause_fraction, False

@@ -16,7 +16,7 @@ class ReusedOptions(PipelineOptions):
         return self
 
     @cache  # noqa: B019  There is one for each cluster.
-    def view_as(self, cls: Any) -> Any:
+    def view_as(self, cls: Any) -> Any:  # type: ignore[override]
         return super().view_as(cls)
 
     @cache  # noqa: B019

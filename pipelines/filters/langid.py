@@ -12,8 +12,6 @@ from ..arrays import cached_arrays
 from ..engine.worker import loading
 from ..text.segment import buffers
 
-TABLES = ("moves", "rows", "features", "weights")
-
 
 def unpack() -> dict[str, np.ndarray]:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
@@ -73,7 +71,7 @@ def identify(texts: list[str]) -> tuple[list[str], np.ndarray]:
     plain = [unicodedata.normalize("NFC", text.lower() if text.isupper() else text) for text in texts]
     data, offsets = buffers(pa.array(plain, pa.large_string()))
     scores, met = np.zeros((len(texts), len(tables["priors"])), np.float32), np.zeros(len(texts), np.int64)
-    add_evidence(data, offsets, *(tables[name] for name in TABLES), scores, met)
+    add_evidence(data, offsets, tables["moves"], tables["rows"], tables["features"], tables["weights"], scores, met)
     scores = (scores + tables["priors"] * (met > 0)[:, None]) / np.sqrt(np.maximum(1, np.diff(offsets)))[:, None]
     chances = np.exp(scores - scores.max(1, keepdims=True))
     # A language that has two scripts has two classes.

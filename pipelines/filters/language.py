@@ -21,9 +21,10 @@ from ..shards import Shard, conclude
 from ..text.segment import buffers, flat_spans
 from . import langid
 from .fasttext_models import LABEL, load_fasttext
+from .thresholds import ENGLISH
 
 CODE = "code"
-ENGLISH = ("en", "eng_latn")
+TECHNICAL = (Kind.CODE, Kind.FORMULA)
 WINDOWS, WINDOW_BYTES = 4, 256
 SOURCE_SHARE, CODE_SHARE = 0.8, 0.3
 MATH_FORMULAS, MATH_SHARE = 3, 0.03
@@ -64,26 +65,22 @@ def sample(prose: memoryview) -> str:
 def classify(batch: pa.Table, identify: Identify) -> pa.Table:
     data, offsets = buffers(batch["text"])
     rows, starts, ends, kinds = flat_spans(batch["spans"])
-    code, formulas = (
-        np.bincount(rows, (ends - starts) * (kinds == kind), len(batch)) for kind in (Kind.CODE, Kind.FORMULA)
-    )
+    code, formulas = (np.bincount(rows, (ends - starts) * (kinds == kind), len(batch)) for kind in TECHNICAL)
     sizes, prose = np.maximum(1, np.diff(offsets)), np.ones(len(data), bool)
     for row, start, end in zip(*(part[kinds != Kind.TABLE].tolist() for part in (rows, starts, ends)), strict=True):
         prose[offsets[row] + start : offsets[row] + end] = False
     bounds, text = offsets - np.concatenate([[0], np.cumsum(code + formulas)]).astype(int), data[prose].data
-    languages, scores = identify([sample(text[start:end]) for start, end in pairwise(bounds.tolist())])
+    found, scores = identify([sample(text[start:end]) for start, end in pairwise(bounds.tolist())])
     source = code >= SOURCE_SHARE * sizes
-    languages = np.where(source, CODE, languages)
+    languages = np.where(source, CODE, found)
     math = (np.bincount(rows, kinds == Kind.FORMULA, len(batch)) >= MATH_FORMULAS) & (formulas >= MATH_SHARE * sizes)
     suspects = np.unique(np.searchsorted(offsets, np.flatnonzero(data == ord("=")), "right") - 1)
     sums = pc.count_substring_regex(batch["text"].take(suspects), ARITHMETIC).to_numpy()
     math[suspects] |= sums * BYTES_PER_SUM >= sizes[suspects]
-    kinds = [code >= CODE_SHARE * sizes, math, np.isin(languages, ENGLISH)]
-    domains, lines = (
-        np.select(kinds, ["code", "math", "general"], "multilingual"),
-        pc.count_substring(batch["text"], "\n"),
-    )
-    return pa.table([languages, np.where(source, 1, scores), domains, pc.add(lines, 1)], SCORES.names).cast(SCORES)
+    domains = {"code": code >= CODE_SHARE * sizes, "math": math, "general": np.isin(languages, ENGLISH)}
+    columns = [languages, np.where(source, 1, scores), np.select(list(domains.values()), list(domains), "multilingual")]
+    lines = np.diff(np.searchsorted(np.flatnonzero(data == 10), offsets)) + 1
+    return pa.table([*columns, lines], SCORES.names).cast(SCORES)
 
 
 def label_shard(
@@ -105,8 +102,10 @@ def label_shard(
     ledger.record(shard.scores(Step("languages", 2, inputs={"model": key}), compute))
     languages = ledger.array("language")
     if config.keep:
-        ledger.drop(~np.isin(languages, [*config.keep, CODE]), "other_language")
-    ledger.drop(ledger.array("language_score") < config.min_score, "uncertain_language")
+        ledger.drop(
+            ~np.isin(languages, [*config.keep, CODE]), "other_language", f"only {', '.join(config.keep)} is kept"
+        )
+    ledger.drop_beyond("language_score", np.full(shard.rows, config.min_score), True, "uncertain_language")
     return ledger.save(draft), Counter(languages.tolist()), int(ledger.array("lines")[ledger.alive].sum())
 
 

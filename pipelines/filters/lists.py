@@ -30,8 +30,8 @@ def read_list(file: File) -> Iterator[tuple[int, str]]:
     try:
         lines = data.decode("utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{file.name}, line {line}: this is not UTF-8. Save the list as UTF-8.") from None
+        number = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{file.name}, line {number}: this is not UTF-8. Save the list as UTF-8.") from None
     for number, line in enumerate(lines, 1):
         if (line := line.lstrip("\ufeff").strip()).strip(',;"\t ') and not line.startswith(("#", "!", "// ")):
             yield number, line
@@ -62,6 +62,7 @@ def parse_url(text: str) -> str | None:
 
 def read_entries(file: File, parse: Parse, what: str) -> Iterator[tuple[str, str]]:
     """Each entry with its place. Lines before the first entry may be a title or a header."""
+    rows: Iterator[tuple[str, list[str]]]
     if file.form.format in (Format.JSON, Format.JSONL, Format.PARQUET, Format.ARROW):
         rows = ((place.removeprefix(f"{file.name}, "), [named_cell(row)]) for place, row in read_records(file))
     else:

@@ -42,8 +42,8 @@ def page_scores(lines: Lines, prose: np.ndarray) -> Scores:
     characters, bounds = letters + count - 1, starts(lines[t.TOKENS])
     # N-grams of single characters say nothing, and repeat so often that they are slow to count.
     spaced = 2 * lines.total(lines[t.UNSPACED_WORDS], prose) <= tokens
-    chosen = (chosen_runs(own, bounds, prose & spaced[found.line_texts]) for own in lines.tokens[:2])
-    grams = repeated_grams(*chosen, starts(tokens * spaced))
+    hashes, lengths = (chosen_runs(own, bounds, prose & spaced[found.line_texts]) for own in lines.tokens[:2])
+    grams = repeated_grams(hashes, lengths, starts(tokens * spaced))
     names = [*(f"top_{n}grams" for n in TOP_GRAMS), *(f"duplicate_{n}grams" for n in DUPLICATE_GRAMS)]
     by_line, by_paragraph = repeated_lines(found.line_hashes[prose], sizes[prose], starts(count))
     stop_words = np.bitwise_or.reduceat(lines.lists * prose, found.text_lines[:-1]) >> np.uint64(STOP_WORDS)

@@ -132,7 +132,7 @@ def repeat_lines(
 
 
 def repeated_lines(hashes: np.ndarray, sizes: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """For lines and then paragraphs: each text's number of them, of those that repeat, and of the latter's characters."""
+    """For lines and then paragraphs: how many each text has, how many repeat, and the latter's characters."""
     found = np.zeros((len(bounds) - 1, 2, 3), np.int64)
     repeat_lines(hashes, sizes, bounds, np.empty(6 * longest_run(bounds), np.uint64), found)
     return found.transpose(1, 2, 0)

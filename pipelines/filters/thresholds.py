@@ -15,25 +15,8 @@ Limits = dict[str, Any]
 ENGLISH = ("en", "eng_latn")
 PROSE = ("general", "multilingual")
 # As py3langid and fastText's models name them, or their scripts as GlotLID does.
-UNSPACED = (
-    "zh",
-    "ja",
-    "wuu",
-    "yue",
-    "th",
-    "lo",
-    "km",
-    "my",
-    "bo",
-    "dz",
-    "hani",
-    "hans",
-    "hant",
-    "jpan",
-    "thai",
-    "laoo",
-)
-UNSPACED += ("khmr", "mymr", "tibt")
+UNSPACED = {"zh", "ja", "wuu", "yue", "th", "lo", "km", "my", "bo", "dz"}
+UNSPACED |= {"hani", "hans", "hant", "jpan", "thai", "laoo", "khmr", "mymr", "tibt"}
 FAMILIES: dict[str, type[Section]] = {"gopher": Gopher, "c4": C4, "fineweb": FineWeb, "code": Code}
 PAGE_RULES = ("gopher.", "c4.", "fineweb.")
 MIN_DIRTY_WORDS = 3

@@ -11,11 +11,11 @@ from ...core.documents import Kind
 from ..read.columns import SPANS
 from ..shards import Ledger, Shard
 from ..text.segment import buffers, flat_spans, owners
-from .patterns import FINDERS, KINDS, PRIVATE_KEY
+from .patterns import DIGIT_RUN, FINDERS, KINDS, PRIVATE_KEY
 
 VERSION = 1
 KEY_BLOCK = "PRIVATE KEY"
-ANY_SIGN = "|".join([KEY_BLOCK, *(finder.sign for finder in FINDERS)])
+ANY_SIGN = "|".join([KEY_BLOCK, DIGIT_RUN, *(finder.sign for finder in FINDERS if finder.kind != "phone")])
 FINDINGS = pa.schema({"findings": SPANS, "lines": pa.list_(pa.int32())})
 
 

@@ -27,19 +27,22 @@ PHONE = re.compile(
         (?P<world>\(?(?:[+＋]\ ?|00(?=[1-9]\d{{0,2}}\ ))[1-9]\d{{0,2}}\)?(?:{GAP}?\(\d{{1,4}}\))?(?:{GAP}?\d){{5,12}})
       | (?:1{GAP}?)?(?:\(\d{{3}}\)\ ?\d{{3}}{GAP}?|\d{{3}}(?P<gap>[.–‑-])\d{{3}}(?P=gap)|\d{{3}}[ /]\d{{3}}-)\d{{4}}
       | (?<!\d\ )[2-9]\d\d\ \d{{3}}\ \d{{4}}(?!\ \d)
-      | (?<!\d\ )(?P<home>(?:\([0０]\d{{1,4}}\)\ ?|[0０][1-9１-９]\d{{0,3}}(?:\ ?[/–-]\ ?|{GAP}))\d{{2,8}}(?:{GAP}\d{{2,6}}){{0,3}})
+      | (?<!\d\ )(?P<home>
+            (?:\([0０]\d{{1,4}}\)\ ?|[0０][1-9１-９]\d{{0,3}}(?:\ ?[/–-]\ ?|{GAP}))\d{{2,8}}(?:{GAP}\d{{2,6}}){{0,3}})
     ){NOT_BEFORE_NUMBER}""",
     re.VERBOSE,
 )
-DIGIT = "[0-9０-９]"
-DIGIT_RUN = rf"{DIGIT}(?:[(){GAP[1:]}{{0,3}}{DIGIT}){{6}}"
-DIGITS = re.compile(rf"{DIGIT_RUN}(?:[(){GAP[1:]}{{0,3}}+{DIGIT}){{0,60}}+")
+DIGIT, JOINT, UNSPACED_CUES = "[0-9０-９]", f"[(){GAP[1:]}{{0,3}}", "電話|电话|手机|携帯"
+DIGIT_RUN = rf"{DIGIT}(?:{JOINT}{DIGIT}){{6}}"
+DIGITS = re.compile(rf"{DIGIT_RUN}(?:{JOINT}+{DIGIT}){{0,60}}+")
 ANY_NUMBER = re.compile(rf"\d(?:[()]?{GAP}?[()]?\d){{6,13}}{NOT_BEFORE_NUMBER}")
 CUE = re.compile(
-    rf"(?:(?<![a-z])(?:{CUES})\b|電話|电话|手机|携帯)(?: (?:us|me|at|on|number|no|nr)\b|番号|号码|[\W_]){{0,6}}?([+(]{{0,2}})$"
+    rf"(?:(?<![a-z])(?:{CUES})\b|{UNSPACED_CUES})"
+    r"(?: (?:us|me|at|on|number|no|nr)\b|番号|号码|[\W_]){0,6}?([+(]{0,2})$"
 )
 NOT_PHONE = re.compile(
-    r"\d\d?[./-]\d\d?[./-](?:(?:19|20)\d\d|\d\d \d\d)(?: .*)?|(?:19|20)\d\d[./–-](?:\d\d?[./-]\d\d?(?: .*)?|(?:19|20)\d\d)"
+    r"\d\d?[./-]\d\d?[./-](?:(?:19|20)\d\d|\d\d \d\d)(?: .*)?"
+    r"|(?:19|20)\d\d[./–-](?:\d\d?[./-]\d\d?(?: .*)?|(?:19|20)\d\d)"
     r"|[+＋]? ?\d+\.\d+|\+? ?\d{1,3}(?:[ .]\d{3})*(?:[ .]000){2}|\d{1,3}(?:\.\d{1,3}){3}|(?:0\d )+\d\d(?: \d\d){5}"
 )
 OTHER_NUMBER = re.compile(r"(?i:isbn|issn|doi|sku|order|invoice|serial|part|item|model|iban)[^\n]{0,12}$")
@@ -61,12 +64,14 @@ KEY = re.compile(
       | [sr]k_(?:live|test)_[A-Za-z0-9]{16,255} | AIza[\w-]{35} | (?:hf|npm)_[A-Za-z0-9]{30,60} | pypi-AgE[\w-]{50,400}
       | SG\.[\w-]{22}\.[\w-]{43} | eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{8,2000}
     )
-    | (?:(?i:key|secret|token|passw(?:or)?d)["']?\ ?(?:[:=]|=>)\ ?["']?|Bearer\ )(?P<named>[\w/+.~-]{16,255}={0,2})(?![\w(\[])
+    | (?:(?i:key|secret|token|passw(?:or)?d)["']?\ ?(?:[:=]|=>)\ ?["']?|Bearer\ )
+      (?P<named>[\w/+.~-]{16,255}={0,2})(?![\w(\[])
     | (?<=://)[^\s:/@]{1,64}:(?P<password>[^\s/@$<{]{3,128})@""",
     re.VERBOSE | re.ASCII,
 )
 PRIVATE_KEY = re.compile(
-    rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?:\s|\\[rn]){0,40}+(?:[\w-]{4,20}: [^\n]{1,80}|[A-Za-z0-9+/=]{16,}+))++"
+    rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+    rb"(?:(?:\s|\\[rn]){0,40}+(?:[\w-]{4,20}: [^\n]{1,80}|[A-Za-z0-9+/=]{16,}+))++"
     rb"(?:(?:\s|\\[rn]|[A-Za-z0-9+/=]){0,80}+-----END [A-Z ]{0,32}-----)?"
 )
 
@@ -96,8 +101,8 @@ def phones(line: str, in_code: bool) -> Ranges:
             quoted = line[start - 1 : start] + line[end : end + 1] in ('""', "''")
             if is_phone(match) and (cue or ((quoted or not in_code) and not OTHER_NUMBER.search(before))):
                 yield start, (passed := end)
-        if cue and (match := ANY_NUMBER.match(line, run.start())) and not passed and not NOT_PHONE.fullmatch(match[0]):
-            yield run.start() - len(cue[1]), match.end()
+        if cue and not passed and (bare := ANY_NUMBER.match(line, run.start())) and not NOT_PHONE.fullmatch(bare[0]):
+            yield run.start() - len(cue[1]), bare.end()
 
 
 def is_phone(match: re.Match[str]) -> bool:
@@ -139,10 +144,14 @@ FINDERS = (
         "key",
         keys,
         r"A[KS]IA|AIza|SG\.|eyJ|(?:gh[pousr]|pat|[sr]k|hf|npm)_|(?:glpat|xox.|sk|pypi)-[\w-]{10}|Bearer |://[^\s/]+@"
-        r"""|(?i:key|secret|token|passw(?:or)?d)["']? ?[:=]""",
+        r"""|(?i:key|secret|token|passw(?:or)?d)["']? ?[:=]>? ?["']?[\w/+.~-]{16}""",
     ),
     Finder("email", emails, rf"(?:{AT})[{NAME}]"),
     Finder("ip_address", ip_addresses, r"\d\.\d+\.\d+\.\d|[23][0-9A-Fa-f]{3}:[0-9A-Fa-f]*:"),
-    Finder("phone", phones, DIGIT_RUN),
+    Finder(
+        "phone",
+        phones,
+        rf"{DIGIT_RUN}(?:{JOINT}{DIGIT}){{2}}|(?:[+＋]|(?i:{CUES}|{UNSPACED_CUES})\D{{0,24}}){JOINT}{DIGIT_RUN}",
+    ),
 )
 KINDS = tuple(finder.kind for finder in FINDERS)

@@ -202,4 +202,4 @@ def segment(texts: pa.Array | pa.ChunkedArray, symbols: bool = False) -> Segment
     words = [np.empty(most, kind) for kind in (np.uint64, np.uint8, np.uint16)]
     others = [np.empty(lines, np.uint64), *(np.zeros(n, np.int64) for n in (lines + 1, lines, lines, len(offsets)))]
     count = scan(data, offsets, *tables(), symbols, *words, *others)
-    return Segments(*(array[:count] for array in words), *others, offsets)
+    return Segments(*[*(array[:count] for array in words), *others, offsets])

@@ -132,7 +132,7 @@ def count_lines(
             while at < stop:
                 token, size, kind, role, dots = np.uint64(0), 0, SYMBOL, 0, 0
                 while True:
-                    letters, piece = np.int64(shapes[at]) // SIZE_UNIT, pieces[at]
+                    letters, piece = int(shapes[at] // SIZE_UNIT), pieces[at]
                     token, size = absorb(token + np.uint64(shapes[at] & OPENS_CAPITAL), piece), size + letters
                     if kinds[at] == SYMBOL:
                         role, dots = role_of(pieces, kinds, table, at), dots + 1 if piece == DOT else 0
