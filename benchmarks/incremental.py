@@ -28,13 +28,14 @@ def write_crawl(source: Path, folder: Path, copies: int) -> None:
     writers, numbers = [WARCWriter(file, gzip=False) for file in files], count()
     for path in sorted(source.iterdir()):
         with path.open("rb") as stream:
-            for record in ArchiveIterator(stream):
-                url, page = record.rec_headers["WARC-Target-URI"], record.content_stream().read()
+            for record in ArchiveIterator(stream, no_record_parse=True):
+                url, page = record.rec_headers["WARC-Target-URI"], record.raw_stream.read()
+                page = re.sub(rb"Content-Length: \d+\r\n", b"", page, count=1)
                 for copy in range(copies if record.rec_type == "response" else 0):
                     own, writer = SENTENCE.sub(rb"\g<0>" + FILLERS[copy] + b" ", page), writers[next(numbers) % FILES]
-                    record.http_headers.replace_header("Content-Length", str(len(own)))
-                    parts = f"{url}?copy={copy}", "response", io.BytesIO(own), len(own)
-                    writer.write_record(writer.create_warc_record(*parts, http_headers=record.http_headers))
+                    writer.write_record(
+                        writer.create_warc_record(f"{url}?{copy}", "response", io.BytesIO(own), len(own))
+                    )
     folder.mkdir()
     for number, file in enumerate(files):
         (folder / f"{number:02}.warc.gz").write_bytes(gzip.compress(file.getvalue(), 1))

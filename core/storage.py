@@ -24,6 +24,8 @@ LINK_BYTES = 1 << 20
 REMOTE_READERS = 16
 Value = TypeVar("Value")
 
+reached: set[tuple[Any, str]] = set()
+
 
 def place(name: Path | str) -> Path:
     """An absolute path. For a URL it is a `UPath`, which has `Path`'s methods but is of no use to `open` or `os`."""
@@ -34,9 +36,24 @@ def place(name: Path | str) -> Path:
     try:
         # Other processes write here too, so no listing can be trusted twice.
         path: Any = UPath(str(name).rstrip("/"), use_listings_cache=False)
-        return path if path.fs and path.protocol != "file" else Path(path.path)
+        system = path.fs
     except (ImportError, ValueError) as error:
         raise UserError(f"{name} cannot be used: {error}. For S3, run `pip install '.[s3]'`.") from None
+    if path.protocol == "file":
+        return Path(path.path)
+    if (system.protocol, path.drive) not in reached:
+        with refusals(path), suppress(FileNotFoundError):
+            system.ls(path.path)
+        reached.add((system.protocol, path.drive))
+    return path
+
+
+@contextmanager
+def refusals(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Each of fsspec's back ends has errors of its own.
+        raise UserError(f"{path} cannot be used. {type(error).__name__}: {' '.join(str(error).split())}") from None
 
 
 def is_remote(path: Path) -> bool:
@@ -120,7 +137,8 @@ def copy_file(source: Path, target: Path) -> None:
     if is_remote(target):
         system, name = locator(target)
         if not is_remote(source):
-            system.put_file(str(source), name)
+            with refusals(target):
+                system.put_file(str(source), name)
         elif locator(source)[0] == system:
             system.cp_file(locator(source)[1], name)
         else:

@@ -92,6 +92,13 @@ def checked_client(address: str) -> Iterator[Client]:
                 client.unregister_worker_plugin(PLUGIN)
 
 
+def count_workers(client: Client) -> int:
+    try:
+        return len(client.nthreads())
+    except Exception:  # The scheduler has gone, which the job itself will report.
+        return 0
+
+
 # These are defined inside functions so that they travel by value, to programs that may have no herder.
 
 

@@ -18,13 +18,14 @@ PATIENCE = {"distributed.scheduler.worker-ttl": None}
 
 
 @contextmanager
-def usual_threads_after() -> Iterator[None]:
-    """The workers' variables would confine training in this process to one thread."""
-    usual = {name: os.environ[name] for name in ONE_THREAD if name in os.environ}
+def variables(values: dict[str, str]) -> Iterator[None]:
+    """For the processes that start meanwhile. Left set, they would confine training here to one thread."""
+    usual = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
     try:
         yield
     finally:
-        for name in ONE_THREAD:
+        for name in values:
             os.environ.pop(name, None)
         os.environ.update(usual)
 
@@ -36,8 +37,9 @@ def start_importing() -> None:
         from multiprocessing import forkserver
 
         forkserver.set_forkserver_preload(PRELOAD)
-        with usual_threads_after():
-            os.environ.update(ONE_THREAD)
+        # The server would look for modules in the working folder, and not where this process does.
+        path = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        with variables(ONE_THREAD | path):
             forkserver.ensure_running()
 
 
@@ -55,7 +57,7 @@ def local_cluster(workers: int | None) -> Iterator[Any]:
         "distributed.nanny.pre-spawn-environ": ONE_THREAD,
     }
     with dask.config.set(settings), tempfile.TemporaryDirectory(prefix="herder-", ignore_cleanup_errors=True) as folder:
-        with usual_threads_after():
+        with variables(ONE_THREAD):
             cluster = LocalCluster(
                 n_workers=workers or dask.system.CPU_COUNT,
                 threads_per_worker=1,
@@ -68,7 +70,7 @@ def local_cluster(workers: int | None) -> Iterator[Any]:
                 local_directory=folder,
                 preload=PRELOAD,
                 # A fork has the environment of the moment when its server started.
-                env=dict(os.environ) | ONE_THREAD,
+                env=dict(os.environ),
             )
         with cluster:
             yield cluster

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ...core.errors import UserError
@@ -97,9 +98,9 @@ def start_runner(config: Cluster) -> Iterator[DaskRunner | OtherRunner]:
         with local_cluster(config.workers) as cluster:
             yield DaskRunner(cluster.scheduler_address, lambda: len(cluster.scheduler.workers))
     else:
-        from .clusters import checked_client, named_cluster
+        from .clusters import checked_client, count_workers, named_cluster
 
         with ExitStack() as stack:
             address = config.address or stack.enter_context(named_cluster(config)).scheduler_address
             client = stack.enter_context(checked_client(address))
-            yield DaskRunner(address, lambda: len(client.nthreads()))
+            yield DaskRunner(address, partial(count_workers, client))

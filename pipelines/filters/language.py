@@ -102,9 +102,8 @@ def label_shard(
     ledger.record(shard.scores(Step("languages", 2, inputs={"model": key}), compute))
     languages = ledger.array("language")
     if config.keep:
-        ledger.drop(
-            ~np.isin(languages, [*config.keep, CODE]), "other_language", f"only {', '.join(config.keep)} is kept"
-        )
+        others = ~np.isin(languages, [*config.keep, CODE])
+        ledger.drop(others, "other_language", f"the languages kept are {', '.join(config.keep)}")
     ledger.drop_beyond("language_score", np.full(shard.rows, config.min_score), True, "uncertain_language")
     return ledger.save(draft), Counter(languages.tolist()), int(ledger.array("lines")[ledger.alive].sum())
 

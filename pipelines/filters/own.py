@@ -52,7 +52,7 @@ class OwnFilter:
 
     def ask(self, function: Callable[..., Any], document: dict[str, Any], wants: list[str]) -> tuple[Any, Any]:
         try:
-            answer = function(*(document.get(name, document) for name in wants))
+            answer = function(*(document.get(name, document if len(wants) == 1 else None) for name in wants))
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             where = f"{frame.filename.rpartition('/')[2]}, line {frame.lineno}"

@@ -62,10 +62,10 @@ KEY = re.compile(
         (?:AKIA|ASIA)[A-Z0-9]{16} | gh[pousr]_[A-Za-z0-9]{30,255} | github_pat_\w{22,255} | glpat-[\w-]{20,100}
       | xox[abeprs]-[A-Za-z0-9-]{10,200} | sk-(?=[\w-]{0,60}[A-Z]|[a-z0-9]{20})[\w-]{20,255}
       | [sr]k_(?:live|test)_[A-Za-z0-9]{16,255} | AIza[\w-]{35} | (?:hf|npm)_[A-Za-z0-9]{30,60} | pypi-AgE[\w-]{50,400}
-      | SG\.[\w-]{22}\.[\w-]{43} | eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{8,2000}
+      | SG\.[\w-]{22}\.[\w-]{43} | (?<![_-])eyJ[\w-]{8,2000}+\.eyJ[\w-]{8,8000}+\.[\w-]{8,2000}
     )
     | (?:(?i:key|secret|token|passw(?:or)?d)["']?\ ?(?:[:=]|=>)\ ?["']?|Bearer\ )
-      (?P<named>[\w/+.~-]{16,255}={0,2})(?![\w(\[])
+      (?P<named>[\w/+.~-]{16,8000}+={0,2}+)(?![(\[])
     | (?<=://)[^\s:/@]{1,64}:(?P<password>[^\s/@$<{]{3,128})@""",
     re.VERBOSE | re.ASCII,
 )
@@ -79,7 +79,7 @@ PRIVATE_KEY = re.compile(
 def emails(line: str, in_code: bool) -> Ranges:
     for end in EMAIL_END.finditer(line):
         start = EMAIL_START.search(line, max(0, end.start() - 100), end.start())
-        if not start or end[1].lower() in FILE_ENDINGS or start[0] == "git" or line[end.end() :][:1] == "(":
+        if not start or end[1].lower() in FILE_ENDINGS or start[0] == "git" or line.startswith("(", end.end()):
             continue
         # In code, a@b.shape multiplies matrices.
         if not in_code or COMMON_ENDINGS.fullmatch(end[1]):
@@ -126,7 +126,7 @@ def ip_addresses(line: str, in_code: bool) -> Ranges:
 def keys(line: str, in_code: bool) -> Ranges:
     for match in KEY.finditer(line):
         # What is called a key is often a name or a path. A secret mixes digits among its letters.
-        if not match["named"] or len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", match["named"])) >= 2:
+        if not match["named"] or len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", match["named"][:200])) >= 2:
             yield match.span(match.lastgroup or 0)
 
 
