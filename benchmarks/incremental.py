@@ -33,9 +33,8 @@ def write_crawl(source: Path, folder: Path, copies: int) -> None:
                 page = re.sub(rb"Content-Length: \d+\r\n", b"", page, count=1)
                 for copy in range(copies if record.rec_type == "response" else 0):
                     own, writer = SENTENCE.sub(rb"\g<0>" + FILLERS[copy] + b" ", page), writers[next(numbers) % FILES]
-                    writer.write_record(
-                        writer.create_warc_record(f"{url}?{copy}", "response", io.BytesIO(own), len(own))
-                    )
+                    made = writer.create_warc_record(f"{url}?{copy}", "response", io.BytesIO(own), len(own))
+                    writer.write_record(made)
     folder.mkdir()
     for number, file in enumerate(files):
         (folder / f"{number:02}.warc.gz").write_bytes(gzip.compress(file.getvalue(), 1))
