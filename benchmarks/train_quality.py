@@ -1,59 +1,53 @@
 """Train the fastText quality model that herder ships, and report its cross-validated Spearman correlation.
 
-    python benchmarks/train_quality.py fineweb-edu-scored.csv.gz
+    python benchmarks/train_quality.py fineweb-edu-scored.csv.gz [--write]
 
-The file needs the columns `text` and `score`.
+The file needs the columns `text` and `score`. The model learns ranks, so that its scores spread from 0 to 1.
 """
 
 import argparse
-import random
 import tempfile
 from pathlib import Path
 
-import fasttext
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 from scipy.stats import rankdata, spearmanr
 
-from herder.pipelines import classify
-from herder.pipelines.classify.quality import plain_words
+from herder.core.classifiers import plain_words
+from herder.core.inputs import find_file
+from herder.core.recipe.classifiers import FastText
+from herder.core.records import read_records
+from herder.models.classifier.fasttext_training import fit
+from herder.pipelines.classify.models import SHIPPED
 
-FOLDS, EXCERPTS, EXCERPT_WORDS = 5, 60, 100
+FOLDS = 5
 
 
-def train(texts: list[str], scores: np.ndarray):
-    """fastText learns classes, so random excerpts are labelled high as often as their document's rank says."""
-    chance, lines = random.Random(0), []
-    for text, rank in zip(texts, rankdata(scores) / len(scores), strict=True):
-        words = text.split()
-        for excerpt in range(EXCERPTS):
-            label = "high" if (excerpt + 0.5) / EXCERPTS < rank else "low"
-            lines.append(f"__label__{label} {' '.join(chance.sample(words, min(len(words), EXCERPT_WORDS)))}\n")
-    chance.shuffle(lines)
+def train(texts: np.ndarray, scores: np.ndarray):
+    rows = [{"text": text, "target": rank} for text, rank in zip(texts, rankdata(scores) / len(scores), strict=True)]
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "train.txt")
-        path.write_text("".join(lines), encoding="utf-8")
-        model = fasttext.train_supervised(str(path), dim=4, epoch=3, lr=0.1, minCount=EXCERPTS, thread=1, verbose=0)
+        model = fit(rows, (0, 1), FastText(dimensions=4), 0, Path(folder, "lines.txt"))
     model.quantize(qnorm=True, dsub=1)
     return model
 
 
-def predict(model, texts: list[str]) -> list[float]:
-    return [dict(zip(*one, strict=True))["__label__high"] for one in zip(*model.predict(texts, k=-1), strict=True)]
+def predict(model, texts: np.ndarray) -> list[float]:
+    found = model.predict(list(map(plain_words, texts)), k=-1)
+    return [dict(zip(*one, strict=True))["__label__high"] for one in zip(*found, strict=True)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scored")
-    table = pyarrow.csv.read_csv(parser.parse_args().scored, parse_options=pa.csv.ParseOptions(newlines_in_values=True))
-    texts, scores = np.array(plain_words(table["text"]), object), table["score"].to_numpy()
+    parser.add_argument("--write", action="store_true", help="replace the shipped model")
+    options = parser.parse_args()
+    rows = [row for _, row in read_records(find_file(options.scored))]
+    texts, scores = np.array([row["text"] for row in rows], object), np.array([float(row["score"]) for row in rows])
     folds, predicted = np.arange(len(texts)) % FOLDS, np.zeros(len(texts))
     for fold in range(FOLDS):
-        model = train(list(texts[folds != fold]), scores[folds != fold])
-        predicted[folds == fold] = predict(model, list(texts[folds == fold]))
+        predicted[folds == fold] = predict(train(texts[folds != fold], scores[folds != fold]), texts[folds == fold])
     print(f"Spearman over {FOLDS} folds: {spearmanr(predicted, scores).statistic:.3f}")
-    train(list(texts), scores).save_model(str(Path(classify.__file__).with_name("quality.ftz")))
+    if options.write:
+        train(texts, scores).save_model(str(SHIPPED))
 
 
 if __name__ == "__main__":

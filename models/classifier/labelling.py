@@ -84,7 +84,7 @@ def label(
     labelled, others = [], []
     for document, reply in zip(documents, map(known.__getitem__, keys), strict=True):
         row = document | {"answer": reply.get("refused") or reply["text"], "labelled_by": "model", "model": labeller}
-        if (verdict := None if "refused" in reply else rubric.verdict(reply["text"])) is not None:
+        if (verdict := None if "refused" in reply else rubric.verdict(reply["text"], reply["stopped"])) is not None:
             labelled.append(row | {rubric.column: verdict})
         else:
             reason = "refused" if "refused" in reply else "unparseable" if reply["stopped"] else "unparseable_cut_off"

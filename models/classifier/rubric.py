@@ -59,13 +59,14 @@ class Rubric:
         form = "Give your reasons in two sentences. End with" if self.explain else "Answer with nothing but"
         return f"<document>\n{document}\n</document>\n\n{self.instructions}\n\n{form} {verdict}."
 
-    def verdict(self, answer: str) -> float | str | None:
-        """The last that is announced, or else one that opens the answer and stands alone. Nothing is guessed."""
+    def verdict(self, answer: str, whole: bool = True) -> float | str | None:
+        """The last that is announced, or else one that stands alone and opens the answer. Nothing is guessed."""
         answer = THOUGHTS.sub("", answer).strip()
         names = {name.casefold(): name for name in self.classes}
         value = f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?!\\w)" if names else NUMBER
         announced = rf"(?:score|grade|rating|label|class|topic){MARKS}(?::|=|\bis\b|\bof\b){MARKS}{value}"
-        alone = [*re.finditer(rf"(?m)^{MARKS}{value}[ *_`\"'\]).]*(?::|$)", answer := answer.casefold())]
+        ending = r"(?::|$)" if whole else r"(?=\n)"
+        alone = [*re.finditer(rf"(?m)^{MARKS}{value}[ *_`\"'\]).]*{ending}", answer := answer.casefold())]
         if not (found := [*re.finditer(announced, answer)][-1:] or alone * (len(alone) == 1 and not alone[0].start())):
             return None
         if names:
