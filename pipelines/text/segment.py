@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
+from ..arrays import kernel
 from ..engine.worker import loading
 
 SPACE, SYMBOL, DIGIT, LETTER, UNSPACED = range(5)
@@ -70,7 +71,7 @@ def decode(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     return int(code), at + size
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def scan(
     data: np.ndarray,
     offsets: np.ndarray,
