@@ -8,6 +8,7 @@ from ..core.errors import UserError
 from ..core.recipe.schema import Recipe
 from ..core.workspace import Workspace
 from ..flows.classifiers import make_classifier
+from ..flows.mixes import describe_corpus
 from ..models.classifier.stages import Labeller, contrast_corpora, import_examples
 from ..pipelines.stages import curate
 from .corpora import corpus_recipe
@@ -82,7 +83,8 @@ def score(options: Namespace) -> None:
     recipe = corpus_recipe(options, ("language", options.role), settings)
     assert recipe.corpus
     with workspace_for(options, recipe) as workspace:
-        deliver(options, curate(workspace, recipe.corpus), config=recipe.corpus.keyed())
+        card = describe_corpus(workspace, corpus := curate(workspace, recipe.corpus), None, None)
+        deliver(options, corpus, corpus.files() | card.files(), config=recipe.corpus.keyed())
 
 
 def classifier_command(options: Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -19,6 +20,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 FIRST_DELAY, LONGEST_DELAY = 0.5, 120.0
 PASSING, REFUSALS = (408, 409, 429), (400, 413, 422)
+# OpenAI's reasoning models take only this name, and many other servers only the old one.
+NEWER_LIMIT = "max_completion_tokens"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
@@ -38,7 +41,7 @@ class Client:
     def __init__(self, url: str, model: str, settings: Endpoint | None = None) -> None:
         self.url, self.model = urlsplit(url), model
         self.settings = Endpoint() if settings is None else settings
-        self._threads, self._takes_n = threading.local(), True
+        self._threads, self._takes_n, self._renamed = threading.local(), True, dict[str, str]()
 
     def chat(self, messages: Sequence[Any], n: int = 1, seed: int | None = None, **options: Any) -> list[Reply]:
         return self._replies("chat/completions", {"messages": list(messages), **options}, n, seed)
@@ -83,9 +86,13 @@ class Client:
         while missing := n - len(replies):
             count = missing if self._takes_n and missing > 1 else None
             own = {"model": self.model, "n": count, "seed": None if seed is None else (seed + len(replies)) % 2**31}
+            sent = {self._renamed.get(name, name): value for name, value in (own | body).items() if value is not None}
             try:
-                replies += self._post(route, {k: v for k, v in (own | body).items() if v is not None})[:missing]
-            except Refused:
+                replies += self._post(route, sent)[:missing]
+            except Refused as refusal:
+                if "max_tokens" in sent and re.search(f"(?i)unsupported.*{NEWER_LIMIT}", str(refusal)):
+                    self._renamed = {"max_tokens": NEWER_LIMIT}
+                    continue
                 if not count:
                     raise
                 replies += self._replies(route, body, 1, None if seed is None else seed + len(replies))

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from .recipe.mix import Mix
 from .recipe.pretrain import Pretrain
@@ -40,11 +41,16 @@ def stages(config: Pretrain) -> dict[str, list[Phase]]:
     return found
 
 
+def starts_of(mix: Mix) -> dict[str, int]:
+    """The token at which each mix of the initial stage begins."""
+    return dict(zip(mix.phases(), [0, *(change.after for change in mix.changes)], strict=False))
+
+
 def mixed_stages(config: Pretrain, mix: Mix) -> dict[str, list[Phase]]:
     """The stages with each phase's mix named. A change of mix cuts a phase at the first step that begins after it."""
     found = {name: [replace(own, mix=name) for own in phases] for name, phases in stages(config).items()}
     whole, found["initial"], seen = found["initial"], [], 0
-    starts = dict(zip(mix.phases(), [0, *(change.after for change in mix.changes)], strict=False))
+    starts = starts_of(mix)
     for own in whole:
         batch = own.sequences * own.length
         firsts = [min(own.steps, max(0, -((seen - start) // batch))) for start in starts.values()]
@@ -54,9 +60,13 @@ def mixed_stages(config: Pretrain, mix: Mix) -> dict[str, list[Phase]]:
     return found
 
 
-def budgets(config: Pretrain, mix: Mix) -> dict[str, int]:
-    """The tokens that each mix is asked for."""
+def budgets(config: Pretrain | None, mix: Mix) -> dict[str, int]:
+    """The tokens that each mix is asked for. Without pretraining, `mix.budget` is all of the initial stage."""
     found = Counter[str]()
+    if not config:
+        spans = pairwise([*(min(start, mix.budget or 0) for start in starts_of(mix).values()), mix.budget or 0])
+        shares = {name: end - start for name, (start, end) in zip(starts_of(mix), spans, strict=True)}
+        return {name: tokens for name, tokens in shares.items() if tokens or name == "initial"}
     for phases in mixed_stages(config, mix).values():
         for own in phases:
             found[own.mix] += own.tokens

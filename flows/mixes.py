@@ -31,10 +31,7 @@ def make_mixes(
     workspace: Workspace, config: Mix, pretrain: Pretrain | None, tokens: Source, initial: Artifact | None = None
 ) -> Mixes:
     """Without `pretrain` to say which phases there are, they are those that have weights."""
-    budgets, weights = (
-        schedule.budgets(pretrain, config) if pretrain else {"initial": config.budget or 0},
-        config.phases(),
-    )
+    budgets, weights = schedule.budgets(pretrain, config), config.phases()
     made = {"initial": initial or weigh_mix(workspace, config, tokens)}
     for name in weights:
         if name not in made and (name in budgets if pretrain else getattr(config, name, True)):

@@ -38,7 +38,7 @@ def count_epochs(tokens: Path, mixes: dict[str, Artifact], budgets: dict[str, in
     names = " and ".join(dict.fromkeys(part.group + f" topic={part.topic}" * bool(part.topic) for part in scarce))
     largest = int(most / worst * (1 + 1e-12))
     if total > largest:
-        asked = "the stages of pretrain ask for" if len(budgets) > 1 else "the budget is"
+        asked = "the stages of pretrain ask for" if "annealing" in budgets else "the budget is"
         raise UserError(
             f"Training would go through {names} {worst * total:.2f} times, and mix.max_epochs is {most:g}. "
             f"This mix allows {largest:,} tokens in all, and {asked} {total:,}."

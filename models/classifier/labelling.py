@@ -34,11 +34,12 @@ Replies = Iterator[tuple[str, dict[str, Any]]]
 
 def ask_server(config: Labelling, seed: int, questions: dict[str, str], _: Path) -> Replies:
     options = {"max_tokens": config.max_new_tokens, "temperature": config.temperature}
+    drawn = seed if config.temperature else None  # Not every server takes a seed.
     with connect(config.server, config.model or "") as client:
 
         def ask(key: str) -> dict[str, Any]:
             try:
-                [reply] = client.chat([{"role": "user", "content": questions[key]}], 1, seed, **options)
+                [reply] = client.chat([{"role": "user", "content": questions[key]}], 1, drawn, **options)
             except Refused as refusal:
                 return {"refused": str(refusal)}
             return {"text": reply.text, "stopped": reply.finish_reason != "length"}

@@ -57,6 +57,12 @@ def test_a_server_without_n_is_asked_again_with_new_seeds(server, refuses):
     assert [reply.text for reply in client.chat(HELLO, n=3, seed=10)] == ["10", "11", "12"]
 
 
+def test_the_limit_on_tokens_gets_the_name_that_the_server_asks_for(server):
+    refusal = 400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    client, seen = server(lambda body: refusal if "max_tokens" in body else said(str(body["max_completion_tokens"])))
+    assert [client.chat(HELLO, max_tokens=n)[0].text for n in (5, 6)] == ["5", "6"] and len(seen) == 3
+
+
 def test_an_answer_of_another_kind_is_an_error(server):
     with pytest.raises(UserError, match="OpenAI-compatible"):
         server(lambda _: (200, {"choices": []}))[0].chat(HELLO)

@@ -167,6 +167,11 @@ def test_the_largest_budget_is_the_one_that_the_error_gives(corpus):
         corpus.mixes(weights=WEIGHTS, max_epochs=3, budget=largest + 1)
 
 
+def test_a_budget_is_split_where_the_mix_changes(corpus):
+    changes = [{"after": 300, "weights": {"code": 1}}, {"after": 5000, "weights": {"math": 1}}]
+    assert corpus.mixes(changes=changes, budget="1K").budget.metrics["budgets"] == {"initial": 300, "after_300": 700}
+
+
 def test_epochs_add_up_over_phases_whose_groups_overlap(corpus):
     pretrain = {"initial": {"tokens": 2048, "ramp": [{"batch_tokens": 32, "length": 32}]}, "long_context": None}
     mixes = corpus.mixes(pretrain | {"annealing": {"tokens": 4096}}, weights={"math": 1}, annealing={"language=de": 1})

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -8,11 +9,13 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, LlamaForCausalLM
 
+from herder.cli.main import main
 from herder.core.errors import UserError
 from herder.core.inputs import find_tokens
 from herder.core.jsonl import read_jsonl
 from herder.core.recipe.load import load_recipe
 from herder.core.recipe.pretrain import Shape
+from herder.core.storage import write_json
 from herder.core.tokens import token_dtype, write_index
 from herder.core.workspace import Workspace
 from herder.flows.recipe import pretraining
@@ -141,6 +144,21 @@ def test_each_phase_trains_on_its_own_mix(train, monkeypatch):
     changes = "mix.changes=[{after: 1280, weights: {general: 1}}]"
     train("a", "mix.weights={code: 1}", changes, "mix.long_context={code: 1}", "mix.annealing={general: 1}", apart=100)
     assert seen == [{False}] * 15 + [{True}] * 25 + [{False}] * 4 + [{True}] * 6
+
+
+def test_a_mix_that_holds_only_weights_by_domain_is_still_trained_on(train, tmp_path, capsys):
+    stage = train("a", "mix.weights={code: 3, general: 1}", "mix.max_epochs=9")[-1]
+    stored = {
+        "format": 1,
+        "stage": "mix",
+        "version": 1,
+        "config": {"weights": {"code": 3, "general": 1}, "validation": 0.1},
+    }
+    write_json(tmp_path / "mix" / "manifest.json", stored)
+    options = [f"--set=pretrain={json.dumps(SETTINGS)}", "--set=mix.max_epochs=9", "--device=cpu", "--json"]
+    folders = [f"--{name}={tmp_path / own}" for name, own in (("mix", "mix"), ("workspace", "a"), ("out", "out"))]
+    assert main(["pretrain", str(tmp_path / "tokens"), *folders, *options]) == 0
+    assert json.loads(capsys.readouterr().out)["key"] == stage.key
 
 
 def test_a_budget_past_the_epoch_limit_is_refused_with_the_largest_that_fits(train):
