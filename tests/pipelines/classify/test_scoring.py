@@ -1,15 +1,19 @@
 import math
 import random
+import shutil
+from pathlib import Path
 
 import fasttext
 import numpy as np
 import pytest
+from transformers import AutoModelForSequenceClassification, pipeline
 
 from herder.core import ranks
 from herder.core.errors import UserError
 from herder.core.recipe.schema import Engine
 from herder.core.workspace import Workspace
-from herder.pipelines.classify.models import FastTextClassifier
+from herder.pipelines.classify import devices
+from herder.pipelines.classify.models import FastTextClassifier, Model
 
 BARE = {"corpus": {"dedup": None, "heuristics": None, "quality": None}}
 GERMAN = "der die das und nicht mit auf für ist eine auch nach wird über zwischen Garten Wasser Schule immer wieder"
@@ -97,6 +101,28 @@ def test_classifiers_decide_domains_and_topics_and_drop_nothing(build, rows, pub
         other = "multilingual" if row["id"].startswith("de") else "general"
         assert (found["domain"], found["topic"]) == (("math", "fruit") if fruit else (other, "tools"))
     assert 0 < built.corpus.metrics["funnel"]["topic"]["spared"] < len(rows)
+
+
+def test_a_few_processes_share_the_shards_on_an_accelerator(build, rows, make_encoder, monkeypatch):
+    """The CPU stands in for it, under a name of its own."""
+    model, used, usual = make_encoder(AutoModelForSequenceClassification, "bert", num_labels=1), [], Model.load
+    monkeypatch.setattr(devices, "choose_arithmetic", lambda _: ("cpu:0", "fp32"))
+    monkeypatch.setattr(devices, "lanes", lambda *_: ["cpu:1", "cpu:2"])
+    monkeypatch.setattr(Model, "load", lambda model, folder: used.append(model.device) or usual(model, folder))
+    kept = build(rows, BARE, "corpus.reading.split_bytes=3000", own("quality", model=str(model), top=0.5)).kept
+    stock = pipeline("text-classification", str(model), device="cpu", truncation=True, max_length=80)
+    assert set(used) == {"cpu:1", "cpu:2"} and len(kept) == 6 + 3
+    expected = [found["score"] for found in stock([row["text"] for row in kept.values()])]
+    assert [row["quality"] for row in kept.values()] == pytest.approx(expected, abs=1e-4)
+
+
+def test_each_language_can_have_a_model_of_its_own(build, rows, published, tmp_path):
+    lines = Path(published).with_name("lines").read_text()
+    (tmp_path / "lines").write_text(lines.replace("apple", "_").replace("hammer", "apple").replace(" _", " hammer"))
+    fasttext.train_supervised(str(tmp_path / "lines"), dim=4, thread=1, verbose=0).save_model(str(tmp_path / "de.bin"))
+    shutil.copy(published, tmp_path / "en.bin")
+    settings = {"model": str(tmp_path / "{language}.bin"), "languages": "en,de", "label": "fruit", "top": 0.01}
+    assert build(rows, BARE, own("quality", **settings)).kept.keys() == {"en 0", "de 4"}
 
 
 def test_a_wrong_label_or_model_is_named(build, rows, published, tmp_path):
