@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core import schedule
-from ..core.artifacts import Artifact, Draft, Outcome, Source, Step
+from ..core.artifacts import Artifact, Draft, Outcome, Source, Step, digest
 from ..core.card import HEAD, data_card
 from ..core.recipe.mix import Mix
 from ..core.recipe.pretrain import Pretrain
@@ -61,5 +61,5 @@ def describe_mixes(workspace: Workspace, manifest: dict[str, Any], mixes: Mixes)
         (draft.path / CARD).write_text(data_card(corpus, manifest.get("tokens"), mixes.summary()), encoding="utf-8")
         return {}
 
-    inputs = {"corpus": corpus, "mix": [own.key for own in [*mixes.phases.values(), mixes.budget]]}
+    inputs = {"corpus": digest(corpus), "mix": [own.key for own in [*mixes.phases.values(), mixes.budget]]}
     return workspace.build("data card", Step("card", 1, inputs=inputs), work)

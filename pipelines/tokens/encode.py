@@ -93,11 +93,12 @@ def describe(file: pq.ParquetFile) -> dict[str, Any]:
     columns |= {name: table[name].cast(pa.string()) for name in FACETS if kinds.get(name) in texts}
     if pa.types.is_floating(kind := kinds.get("quality", pa.null())) or pa.types.is_integer(kind):
         columns["quality"] = table["quality"].cast(pa.float32(), safe=False)
-    # A document has the lot of the oldest that it replaced, so a newer capture or a near-copy stays on its side.
+    own = lots(url or id for id, url in zip(table["id"].to_pylist(), table["url"].to_pylist(), strict=True))
     if kinds.get("family") == pa.uint64():
-        return columns | {"lot": (table["family"].to_numpy() >> np.uint64(11)) / (1 << 53)}
-    names = zip(table["id"].to_pylist(), table["url"].to_pylist(), strict=True)
-    return columns | {"lot": lots(url or id for id, url in names)}
+        # A document has the lot of the oldest that it replaced, so a newer capture or a near-copy stays on its side.
+        inherited = (table["family"].fill_null(0).to_numpy() >> np.uint64(11)) / (1 << 53)
+        own = np.where(table["family"].is_valid().to_numpy(), inherited, own)
+    return columns | {"lot": own}
 
 
 def totals(names: pa.Array | pa.ChunkedArray, amounts: np.ndarray) -> dict[str, int]:

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xxhash
 from tokenizers import Regex, models, normalizers, pre_tokenizers, trainers
 from tokenizers import Tokenizer as Stock
 from transformers import AutoTokenizer
@@ -16,6 +17,7 @@ from herder.core.recipe.schema import Engine
 from herder.core.tokens import read_index, read_tokens
 from herder.core.workspace import Workspace
 from herder.pipelines.stages import curate
+from herder.pipelines.tokens.encode import describe
 from herder.pipelines.tokens.encoder import Encoder
 from herder.pipelines.tokens.stages import make_tokenizer, measure_tokenizer, tokenize, weigh_mix
 from herder.pipelines.tokens.tokenizer import PATTERN, adopt
@@ -148,3 +150,10 @@ def test_a_grown_corpus_encodes_only_new_text_and_keeps_its_validation_documents
     assert sorted(encoded) == sorted(row["text"] for row in captures + copies)
     assert after == {f"{'new' if n < 20 else 'old'} {n}": before[f"old {n}"] for n in range(30)}
     assert (after, tokens) == build("b", *files)
+
+
+def test_a_document_with_no_family_has_the_lot_of_its_url(tmp_path):
+    table = pa.table({"id": ["a", "b"], "url": ["", "u"], "family": pa.array([1 << 63, None], pa.uint64())})
+    pq.write_table(table, tmp_path / "a.parquet")
+    expected = [0.5, xxhash.xxh3_64_intdigest(b"u") / 2**64]
+    assert describe(pq.ParquetFile(tmp_path / "a.parquet"))["lot"] == pytest.approx(expected)
