@@ -18,35 +18,43 @@ from .tokenizer import PATTERN
 
 # No match of these has a space after anything but white space, and none looks behind it.
 SPACE_SPLITTING = (PATTERN, PATTERN.replace(r"\p{N}{1,3}", r"\p{N}"))
+LOCAL_NORMALIZERS = ("NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "BertNormalizer", "Precompiled")
 REMEMBERED_WORDS, REMEMBERED_LENGTH = 1_000_000, 40
 JOINED_WORDS = 512
 
 
-def splits_at_spaces(tokenizer: Tokenizer) -> bool:
-    """Whether a text's tokens are sure to be those of its words, as they are with GPT-2's and Llama 3's patterns."""
+def steps_of(part: Any) -> list[dict[str, Any]]:
+    whole = json.loads(part.__getstate__()) if part else {"normalizers": []}
+    return whole.get("pretokenizers", whole.get("normalizers", [whole]))
 
-    def state(part: Any) -> dict[str, Any]:
-        return json.loads(part.__getstate__()) if part else {"type": None}
 
-    def is_splitter(step: dict[str, Any]) -> bool:
-        if step["type"] == "Split":
-            return step["pattern"].get("Regex") in SPACE_SPLITTING and (step["behavior"], step["invert"]) == (
-                "Isolated",
-                False,
-            )
-        return step["type"] == "ByteLevel" and step["use_regex"]
-
-    whole = state(tokenizer.pre_tokenizer)
-    steps = [step for step in whole.get("pretokenizers", [whole]) if step["type"] != "Digits"]
-    ordinary = [token for token in tokenizer.get_added_tokens_decoder().values() if not token.special]
+def is_byte_level(tokenizer: Tokenizer) -> bool:
+    """With GPT-2's or Llama 3's pattern."""
+    first, *rest = [step for step in steps_of(tokenizer.pre_tokenizer) if step["type"] != "Digits"] or [{"type": None}]
+    isolates = first["type"] == "Split" and (first["behavior"], first["invert"]) == ("Isolated", False)
     return (
-        state(tokenizer.normalizer)["type"] in (None, "NFC")
-        and bool(steps)
-        and is_splitter(steps[0])
-        and all(step["type"] == "ByteLevel" for step in steps[1:])
-        and not any(step.get("add_prefix_space") for step in steps)
-        and not any(" " in token.content or token.lstrip or token.rstrip or token.single_word for token in ordinary)
+        (first["pattern"].get("Regex") in SPACE_SPLITTING if isolates else first.get("use_regex", False))
+        and all(step["type"] == "ByteLevel" for step in rest)
+        and not any(step.get("add_prefix_space") for step in [first, *rest])
+        and all(step["type"] == "NFC" for step in steps_of(tokenizer.normalizer))
     )
+
+
+def discards_spaces(tokenizer: Tokenizer) -> bool:
+    """As BERT's and T5's do, before anything else that could see across a space."""
+    first, *rest = steps_of(tokenizer.pre_tokenizer) or [{"type": None}]
+    return (
+        first["type"] in ("WhitespaceSplit", "Whitespace", "BertPreTokenizer")
+        and all(step["type"] == "Metaspace" and step["prepend_scheme"] == "always" for step in rest)
+        and all(step["type"] in LOCAL_NORMALIZERS for step in steps_of(tokenizer.normalizer))
+    )
+
+
+def splits_at_spaces(tokenizer: Tokenizer) -> bool:
+    """Whether a text's tokens are sure to be those of its words."""
+    ordinary = [token for token in tokenizer.get_added_tokens_decoder().values() if not token.special]
+    reaching = any(" " in token.content or token.lstrip or token.rstrip or token.single_word for token in ordinary)
+    return not reaching and (is_byte_level(tokenizer) or discards_spaces(tokenizer))
 
 
 def words_of(data: np.ndarray, offsets: np.ndarray) -> tuple[pa.Array, np.ndarray]:
@@ -111,7 +119,7 @@ class Encoder:
             tokenizer.model.dropout = None
         self.tokenizer, self.by_word = without_special_pieces(tokenizer), splits_at_spaces(tokenizer)
         self.known: dict[str, bytes] = {}
-        self.widths = token_widths(tokenizer) if self.by_word else np.zeros(0, int)
+        self.widths = token_widths(tokenizer) if self.by_word and is_byte_level(tokenizer) else np.zeros(0, int)
 
     def encode(self, texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
         """All the texts' tokens end to end, with none added, and how many each has."""

@@ -88,6 +88,12 @@ def adopted(tokenizer, folder):
         (byte_level(add_prefix_space=True), None, False),
         (byte_level(), normalizers.Strip(), False),
         (pre_tokenizers.Metaspace(), None, False),
+        (pre_tokenizers.BertPreTokenizer(), normalizers.BertNormalizer(), True),
+        (
+            pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]),
+            normalizers.NFKC(),
+            True,
+        ),
     ],
 )
 def test_encoding_each_word_once_gives_the_librarys_tokens(splitter, normalizer, by_word, tmp_path):
