@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.artifacts import MANIFEST, read_json
 from ..core.errors import UserError
-from ..core.imports import import_dialogs, import_preferences, import_prompts
+from ..core.imports import import_answers, import_dialogs, import_preferences, import_prompts
 from ..core.inputs import find_function, find_model, find_tokens
 from ..core.publish import publish
 from ..core.recipe.posttrain import Posttrain
@@ -19,6 +19,7 @@ from ..models.posttrain import stages
 from ..pipelines.tokens.stages import weigh_mix
 from . import display
 from .options import deliver, recipe_from, report, workspace_for
+from .terminal import say
 
 
 def pretrain_command(options: Namespace) -> None:
@@ -42,36 +43,59 @@ def stage(options: Namespace, settings: dict[str, Any] | None = None) -> Iterato
         yield workspace, recipe.posttrain or Posttrain(), recipe.seed
 
 
-def sft_command(options: Namespace) -> None:
+def reading(options: Namespace, config: Posttrain) -> dict[str, Any]:
+    return {"limit": options.limit, "skip": config.skip_bad_rows}
+
+
+def training_command(options: Namespace) -> None:
+    if not (options.out or options.dry_run):
+        raise UserError(f"Name a folder for the model with --out. See `herder {options.command} --help`.")
+    options.out = None if options.dry_run else options.out
+    name, read = ("dialogs", import_dialogs) if options.command == "sft" else ("preferences", import_preferences)
     with stage(options) as (workspace, config, seed):
-        dialogs = import_dialogs(workspace, options.data, validation=options.eval, limit=options.limit)
-        tuned = stages.finetune(workspace, config.sft, find_model(options.model), [dialogs], seed)
-        deliver(options, tuned, data=dialogs.counts)
+        data = read(workspace, options.data, validation=options.eval, **reading(options, config))
+        model, settings = find_model(options.model), getattr(config, options.command)
+        if options.dry_run:
+            from ..models.posttrain.preview import preview
+
+            found = preview(model, stages.rows_of([data], name), settings)
+            return report(options, {"stage": options.command, "data": data.counts, **found}, show_preview)
+        if options.command == "dpo":
+            trained = stages.align(workspace, settings, model, data, seed, bool(options.eval))
+        else:
+            train = stages.finetune if options.command == "sft" else stages.train_reward_model
+            trained = train(workspace, settings, model, [data], seed)
+        deliver(options, trained, data=data.counts)
 
 
-def reward_command(options: Namespace) -> None:
-    with stage(options) as (workspace, config, seed):
-        pairs = import_preferences(workspace, options.data, validation=options.eval, limit=options.limit)
-        reward = stages.train_reward_model(workspace, config.reward, find_model(options.model), [pairs], seed)
-        deliver(options, reward, data=pairs.counts)
+sft_command = reward_command = dpo_command = training_command
 
 
-def dpo_command(options: Namespace) -> None:
-    with stage(options) as (workspace, config, seed):
-        pairs = import_preferences(workspace, options.data, validation=options.eval, limit=options.limit)
-        aligned = stages.align(workspace, config.dpo, find_model(options.model), pairs, seed, bool(options.eval))
-        deliver(options, aligned, data=pairs.counts)
+def show_preview(found: dict[str, Any]) -> None:
+    marked = "the token at which the score is read" if found["stage"] == "reward" else "the trained tokens"
+    say(f"The first example{', best answer first' * (found['stage'] != 'sft')}. [[ ]] marks {marked}.")
+    for runs in found["example"]:
+        say("\n" + "".join(f"[[{run['text']}]]" if run["trained"] else run["text"] for run in runs))
+    display.stage(found, None)
 
 
 def score_command(options: Namespace) -> None:
-    with stage(options) as (workspace, _, _):
-        pairs = import_preferences(workspace, options.data, limit=options.limit)
-        deliver(options, stages.score_preferences(workspace, find_model(options.model), pairs), data=pairs.counts)
+    with stage(options) as (workspace, config, _):
+        answers = import_answers(workspace, options.data, **reading(options, config))
+        deliver(options, stages.score_answers(workspace, find_model(options.model), answers), data=answers.counts)
+
+
+def average_command(options: Namespace) -> None:
+    with stage(options) as (workspace, config, _):
+        checks = import_answers(workspace, options.eval, **reading(options, config)) if options.eval else None
+        models = list(map(find_model, options.models))
+        mean = stages.average_models(workspace, models, options.weights, checks, options.greedy)
+        deliver(options, mean, data=checks and checks.counts)
 
 
 def sample_command(options: Namespace) -> None:
     with stage(options, {"posttrain.sampling.k": options.k}) as (workspace, config, seed):
-        prompts = import_prompts(workspace, options.prompts, limit=options.limit)
+        prompts = import_prompts(workspace, options.prompts, **reading(options, config))
         model, reward = find_model(options.model), options.reward and find_model(options.reward)
         samples = stages.rejection_sample(workspace, config.sampling, model, reward, prompts, seed=seed)
         # With no reward model nothing has been picked.
@@ -83,7 +107,7 @@ def eval_command(options: Namespace) -> None:
         if bool(options.reward) == bool(options.rule) and (options.rule or not config.rule):
             raise UserError("Say what scores the answers: either --rule or --reward.")
         judge = find_model(options.reward) if options.reward else find_function(config.rule or "")
-        prompts = import_prompts(workspace, options.task, limit=options.limit)
+        prompts = import_prompts(workspace, options.task, **reading(options, config))
         model, asked = find_model(options.model), prompts.part("train.jsonl")
         deliver(options, stages.evaluate(workspace, config.evaluation, model, asked, judge, seed), data=prompts.counts)
 

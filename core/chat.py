@@ -1,8 +1,11 @@
 """Llama 3's chat format, and the one place where dialogs become tokens."""
 
+import copy
 import json
 import re
+from bisect import bisect
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from .errors import UserError
@@ -37,9 +40,28 @@ TEMPLATE = r"""{{- bos_token }}
 {%- if add_generation_prompt %}{{- '<|start_header_id|>assistant<|end_header_id|>\n\n' }}{%- endif %}
 """
 
-# A marker typed inside a message travels through the template with its first character moved to a private plane.
+# A marker typed inside a message travels through the template with one character moved to a private plane.
 PRIVATE = 0x10FF00
 UNESCAPE = {PRIVATE + code: code for code in range(128)}
+ASK: Message = {"role": "user", "content": "a"}
+REPLY: Message = {"role": "assistant", "content": "b"}
+
+
+def common_length(*sequences: Sequence[Any]) -> int:
+    """Of the beginning that they all have."""
+    first, last = min(sequences), max(sequences)  # type: ignore[type-var]
+    return next((n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+
+
+def disguise(marker: re.Match[str]) -> str:
+    return re.sub(r"[\0-\x7f]", lambda found: chr(PRIVATE + ord(found[0])), marker[0], count=1)
+
+
+def with_calls_as_text(message: Message) -> Message:
+    calls = [call["function"] for call in message.get("tool_calls", [])]
+    lines = [json.dumps({"name": c["name"], "parameters": c["arguments"]}, ensure_ascii=False) for c in calls]
+    rest = {key: value for key, value in message.items() if key != "tool_calls"}
+    return rest | {"content": "\n".join(filter(None, [message["content"], *lines]))}
 
 
 def special_tokens(count: int) -> list[str]:
@@ -55,44 +77,104 @@ class Encoded(NamedTuple):
     """True for what the assistant says, through its end-of-turn token."""
 
 
+class Taught(NamedTuple):
+    """What giving a base model this template changed."""
+
+    tokens: list[int]
+    former_end: int | None
+
+
 class ChatFormat:
     """Renders dialogs through a Hugging Face tokenizer's own template."""
 
-    def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer = tokenizer
-        self.markers = {t.content: id for id, t in tokenizer.added_tokens_decoder.items() if t.special}
+    def __init__(self, tokenizer: Any, taught: Taught | None = None) -> None:
+        self.tokenizer, self.taught, self.backend = tokenizer, taught, tokenizer.backend_tokenizer
+        added = tokenizer.added_tokens_decoder
+        # Some tokenizers do not flag their role markers as special, and so would match them in a user's text.
+        frame = self.tried([ASK, REPLY, ASK], None)
+        roles = [t for t in added.values() if not t.special and re.match(r"[<\[]", t.content) and t.content in frame]
+        if roles:
+            self.backend = copy.deepcopy(self.backend)
+            self.backend.add_special_tokens([token.content for token in roles])
+        self.markers = {token.content: id for id, token in added.items() if token.special or token in roles}
         self.special = frozenset(self.markers.values())
         self.marker = re.compile("|".join(map(re.escape, sorted(self.markers, key=len, reverse=True))) or r"(?!)")
 
+    def tried(self, messages: list[Message], tools: Any) -> str:
+        try:
+            return self.render(messages, tools, reply=False)
+        except UserError:
+            return ""
+
+    @cached_property
+    def knows_tools(self) -> tuple[bool, bool]:
+        """Whether the template shows the list of tools, and whether it shows calls."""
+        call = {"id": "a" * 9, "type": "function", "function": {"name": "called", "arguments": {}}}
+        listed = {"name": "listed", "description": "a", "parameters": {"type": "object", "properties": {}}}
+        tools = [{"type": "function", "function": listed}]
+        calling = [ASK, REPLY | {"content": "", "tool_calls": [call]}]
+        return "listed" in self.tried([ASK], tools), "called" in self.tried(calling, tools)
+
+    def prepare(self, messages: Sequence[Message], tools: Any) -> tuple[list[Message], Any]:
+        """Tools and calls that the template would leave out become text."""
+        messages = list(messages)
+        if tools and not self.knows_tools[0]:
+            system = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
+            listing = "\n\n".join([*system, f"You can call these tools:\n{json.dumps(tools, ensure_ascii=False)}"])
+            messages, tools = [{"role": "system", "content": listing}, *messages], None
+        if any("tool_calls" in message for message in messages) and not self.knows_tools[1]:
+            messages = list(map(with_calls_as_text, messages))
+        return self.escape([messages, tools])
+
     def prompt(self, messages: Sequence[Message], tools: Any = None) -> list[int]:
-        messages, tools = self.escape([messages, tools])
-        return self.tokenize(self.render(messages, tools, reply=True))[0]
+        return self.tokenize(self.render(*self.prepare(messages, tools), reply=True))[0]
+
+    def whole(self, messages: Sequence[Message], tools: Any = None) -> list[int]:
+        return self.tokenize(self.render(*self.prepare(messages, tools), reply=False))[0]
 
     def dialog(self, messages: Sequence[Message], tools: Any = None, first: int = 0) -> Encoded:
         """Assistant messages from the `first` on are trained. The result ends with the last of them."""
-        messages, tools = self.escape([messages, tools])
-        text = self.render(messages, tools, reply=False)
-        ids, ends = self.tokenize(text)
-        trained = [False] * len(ids)
-        for turn in range(first, len(messages)):
+        encoded, *more = self.dialogs(messages, tools, first)
+        if more:
+            raise UserError("The model's chat template rewrites earlier turns, so an answer cannot span several.")
+        return encoded
+
+    def dialogs(self, messages: Sequence[Message], tools: Any = None, first: int = 0) -> list[Encoded]:
+        """As `dialog`, but a reply that later turns rewrite, to drop its reasoning say, ends a sequence of its own."""
+        trainable = len(messages) - first
+        messages, tools = self.prepare(messages, tools)
+        texts, spans = [""], [list[tuple[int, int]]()]
+        for turn in range(len(messages) - trainable, len(messages)):
             if messages[turn]["role"] != "assistant":
                 continue
             before = self.render(messages[:turn], tools, reply=True)
-            through = text if turn == len(messages) - 1 else self.render(messages[: turn + 1], tools, reply=False)
-            if not (text.startswith(through) and through.startswith(before)):
-                raise UserError("The model's chat template rewrites earlier turns, so its replies cannot be marked.")
             # Some templates put a newline after the end-of-turn token. The model has stopped by then.
-            start, end = len(before), len(through.rstrip())
-            trained = [marked or start < stop <= end for marked, stop in zip(trained, ends, strict=True)]
-        length = len(trained) - trained[::-1].index(True) if any(trained) else len(trained)
-        return Encoded(ids[:length], trained[:length])
+            through = self.render(messages[: turn + 1], tools, reply=False).rstrip()
+            if not through.startswith(before):
+                # The cue for a reply may open a section that this reply lacks, but all before the cue must stay.
+                history = common_length(before, self.render(messages[:turn], tools, reply=False))
+                if len(before := before[: common_length(before, through)]) < history:
+                    raise UserError("The model's chat template rewrites the prompt, so its replies cannot be marked.")
+            if not through.startswith(texts[-1]):
+                texts, spans = [*texts, ""], [*spans, []]
+            texts[-1] = through
+            spans[-1].append((len(before), len(through)))
+        return list(map(self.mark, texts, spans))
+
+    def mark(self, text: str, spans: list[tuple[int, int]]) -> Encoded:
+        ids, ends = self.tokenize(text)
+        trained = [False] * len(ids)
+        for start, end in spans:
+            first, last = bisect(ends, start), bisect(ends, end)
+            trained[first:last] = [True] * (last - first)
+        return Encoded(ids, trained)
 
     def escape(self, value: Any) -> Any:
-        text = json.dumps(value, ensure_ascii=False)
-        text, found = self.marker.subn(
-            lambda m: chr(PRIVATE + ord(m[0][0])) + m[0][1:] if m[0].isascii() else m[0], text
-        )
-        return json.loads(text) if found else value
+        if isinstance(value, dict):
+            return {self.escape(key): self.escape(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return list(map(self.escape, value))
+        return self.marker.sub(disguise, value) if isinstance(value, str) else value
 
     def render(self, messages: Sequence[Message], tools: Any, reply: bool) -> str:
         from jinja2 import TemplateError
@@ -101,8 +183,9 @@ class ChatFormat:
             return self.tokenizer.apply_chat_template(
                 list(messages), tools=tools or None, add_generation_prompt=reply, tokenize=False
             )
-        except TemplateError as error:
-            raise UserError(f"The model's chat template refuses a dialog: {error}") from None
+        except (TemplateError, TypeError) as error:
+            opening = next((message["content"][:60] for message in messages if message["role"] == "user"), "")
+            raise UserError(f"The model's chat template refuses the dialog that opens {opening!r}: {error}") from None
 
     def tokenize(self, text: str) -> tuple[list[int], list[int]]:
         """Token ids, and the character at which each ends."""
@@ -119,7 +202,7 @@ class ChatFormat:
         return ids, ends
 
     def encode(self, text: str, offset: int, markers: bool) -> tuple[list[int], list[int]]:
-        backend = self.tokenizer.backend_tokenizer
+        backend = self.backend
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = not markers

@@ -17,7 +17,22 @@ TRANSCRIPT = re.compile(r"\s*Human:.*\n\nAssistant:", re.DOTALL)
 CONVERSATIONS = ("messages", "conversations", "conversation")
 QUESTIONS = ("prompt", "instruction", "question")
 ANSWERS = ("completion", "output", "response", "answer")
-KNOWN = {*RANKS, *CONVERSATIONS, *QUESTIONS, *ANSWERS, "input", "context", "system", "history", "tools", "strength"}
+SAMPLES = ("samples", "responses", "completions")
+TIES = ("tie", "tied", "equal", "same")
+GRADES = (("score_chosen", "score_rejected"), ("chosen_score", "rejected_score"), ("chosen_rating", "rejected_rating"))
+KNOWN = {
+    *RANKS,
+    *CONVERSATIONS,
+    *QUESTIONS,
+    *ANSWERS,
+    *SAMPLES,
+    "input",
+    "context",
+    "system",
+    "history",
+    "tools",
+    "strength",
+}
 
 
 class BadLayout(Exception):
@@ -69,6 +84,23 @@ def read_preference(row: Row) -> Row:
     if shared and prompt[0]["role"] != "system" and row.get("system"):
         prompt = read_messages(row["system"], "system") + prompt
     return {"prompt": check_prompt(prompt), **ranking, **read_strength(row), **read_tools(row)}
+
+
+def read_answers(row: Row) -> Row:
+    """Anything that can be scored: a ranking, a prompt with a list of samples, or a dialog."""
+    row = tidy(row)
+    if "chosen" in row or "rejected" in row:
+        return read_preference(row)
+    if (samples := first_of(row, SAMPLES)) is None:
+        messages = (dialog := read_dialog(row)).pop("messages")
+        last = max(turn for turn, message in enumerate(messages) if message["role"] == "assistant")
+        return {"prompt": check_prompt(messages[:last]), "completion": [messages[last]], **dialog}
+    if not isinstance(samples := from_json(samples, "samples"), list):
+        raise BadLayout(f"the samples should be a list of texts, but are {str(samples)[:60]!r}.")
+    samples = [sample if isinstance(sample, dict) else {"text": sample} for sample in samples]
+    if not all(isinstance(sample.get("text"), str) for sample in samples):
+        raise BadLayout('each sample should be a text, or have one under "text".')
+    return read_prompt({key: value for key, value in row.items() if key not in SAMPLES} | {"samples": samples})
 
 
 def prompt_identity(row: Row) -> str:
@@ -178,8 +210,10 @@ def read_tools(row: Row) -> Row:
 
 def read_strength(row: Row) -> Row:
     strength = re.sub(r"[\s-]+", "_", str(row.get("strength", "")).strip().lower())
+    if strength in TIES or any(row.get(won, "") != "" and row[won] == row.get(lost) for won, lost in GRADES):
+        return {"tied": True}
     if strength and strength not in STRENGTHS:
-        raise BadLayout(f'"strength" is {row["strength"]!r}, but should be one of {", ".join(STRENGTHS)}.')
+        raise BadLayout(f'"strength" is {row["strength"]!r}, but should be one of {", ".join(STRENGTHS)} or tie.')
     return {"strength": strength} if strength else {}
 
 

@@ -4,32 +4,46 @@ import random
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import TypeVar
 
 from .artifacts import Artifact, Draft, Outcome, Step, digest
-from .dialogs import RANKS, BadLayout, Row, prompt_identity, read_dialog, read_preference, read_prompt
+from .dialogs import RANKS, BadLayout, Row, prompt_identity, read_answers, read_dialog, read_preference, read_prompt
 from .documents import tally
 from .errors import UserError
 from .inputs import Inputs, find_inputs
 from .jsonl import read_jsonl, write_jsonl
-from .records import read_records
+from .progress import announce
+from .records.reading import read_rows
+from .records.rows import REST_UNREAD, BadRow
 from .workspace import Workspace
 
 Item = TypeVar("Item")
 BATCHES = 6
+NOTICES = 100
 
 
-def read_all(inputs: Inputs, read: Callable[[Row], Row], limit: int | None = None) -> list[Row]:
-    rows, files = [], inputs.files()
-    for place, record in islice(chain.from_iterable(map(read_records, files)), limit):
+def read_all(
+    inputs: Inputs, read: Callable[[Row], Row], limit: int | None = None, skip: bool = False
+) -> tuple[list[Row], list[str]]:
+    """The rows, and with `skip` what is wrong with each bad one."""
+    rows, faults, files = [], [], inputs.files()
+    for name, record in islice(((file.name, row) for file in files for row in read_rows(file)), limit):
         try:
-            rows.append(read(record))
+            if isinstance(record, BadRow):
+                raise BadLayout(f"{record.cause}.")
+            rows.append(read(record.values))
         except BadLayout as error:
-            raise UserError(f"{place}: {error}") from None
+            faults.append(f"{name}, {record.place}: {error}")
+            # What hides an unknown number of rows cannot be counted as one.
+            if not skip or (isinstance(record, BadRow) and (record.reason == "damaged" or REST_UNREAD in record.cause)):
+                raise UserError(faults[-1]) from None
     if not rows:
-        raise UserError(f"There are no rows in {', '.join(file.name for file in files)}.")
-    return rows
+        names = ", ".join(file.name for file in files)
+        raise UserError(f"Every row is bad. {faults[0]}" if faults else f"There are no rows in {names}.")
+    if faults:
+        announce(f"skipped {len(faults):,} bad rows", f"The first: {faults[0]!a}")
+    return rows, faults
 
 
 def held_out(prompts: Artifact | None, *sides: str) -> set[str]:
@@ -38,13 +52,13 @@ def held_out(prompts: Artifact | None, *sides: str) -> set[str]:
 
 
 def import_prompts(
-    workspace: Workspace, patterns: Sequence[str], hold_out: int = 0, limit: int | None = None
+    workspace: Workspace, patterns: Sequence[str], hold_out: int = 0, limit: int | None = None, skip: bool = False
 ) -> Artifact:
     """Write `train.jsonl`, and up to `hold_out` prompts each to `validation.jsonl` and `test.jsonl`."""
     inputs = find_inputs(workspace, patterns)
 
     def work(draft: Draft) -> Outcome:
-        rows = read_all(inputs, read_prompt, limit)
+        rows, faults = read_all(inputs, read_prompt, limit, skip)
         distinct = list({digest(row): row for row in rows}.values())
         identities = sorted(set(map(prompt_identity, distinct)), key=digest)
         count = min(hold_out, len(identities) // 5)
@@ -56,12 +70,22 @@ def import_prompts(
             sides[side_of.get(prompt_identity(row), "train")].append(row)
         for side, chosen in sides.items():
             write_jsonl(draft.path / f"{side}.jsonl", chosen)
-        counts = tally(len(distinct), {"duplicate": len(rows) - len(distinct)})
-        return {"counts": counts, "metrics": {side: len(chosen) for side, chosen in sides.items()}}
+        counts = tally(len(distinct), {"duplicate": len(rows) - len(distinct), "bad_row": len(faults)})
+        return {
+            "counts": counts,
+            "metrics": {side: len(chosen) for side, chosen in sides.items()},
+            "notices": faults[:NOTICES],
+        }
 
     return workspace.build(
-        "prompts", Step("prompts", 1, {"hold_out": hold_out, "limit": limit}, {"files": inputs.key}), work
+        "prompts", Step("prompts", 1, {"hold_out": hold_out, "limit": limit, "skip": skip}, {"files": inputs.key}), work
     )
+
+
+def undecided(row: Row) -> str | None:
+    if "chosen" in row and all(row.get(rank, row["chosen"]) == row["chosen"] for rank in RANKS):
+        return "identical"
+    return "tied" if row.get("tied") else None
 
 
 def import_rows(
@@ -72,31 +96,33 @@ def import_rows(
     validation: Sequence[str] = (),
     prompts: Artifact | None = None,
     limit: int | None = None,
+    skip: bool = False,
 ) -> Artifact:
     """Write `<name>.jsonl` and `validation.jsonl`, which share no prompt. The first has no held-out one."""
     inputs, checks = find_inputs(workspace, patterns), find_inputs(workspace, validation)
 
-    def identical(row: Row) -> bool:
-        return "chosen" in row and all(row.get(rank, row["chosen"]) == row["chosen"] for rank in RANKS)
-
     def work(draft: Draft) -> Outcome:
-        rows, wanted = read_all(inputs, read, limit), held_out(prompts, "validation")
-        checking = read_all(checks, read, limit) if validation else [r for r in rows if prompt_identity(r) in wanted]
+        (rows, faults), wanted = read_all(inputs, read, limit, skip), held_out(prompts, "validation")
+        checking, more = read_all(checks, read, limit, skip) if validation else ([], [])
+        checking = checking or [row for row in rows if prompt_identity(row) in wanted]
         barred = wanted | held_out(prompts, "test") | set(map(prompt_identity, checking))
-        reasons = ["held_out" if prompt_identity(r) in barred else "identical" if identical(r) else None for r in rows]
-        counts = tally(reasons.count(None), Counter(filter(None, reasons)))
+        reasons = ["held_out" if prompt_identity(row) in barred else undecided(row) for row in rows]
+        counts = tally(reasons.count(None), Counter([*filter(None, reasons), *["bad_row"] * len(faults)]))
         if not counts["kept"]:
-            raise UserError(f"All {len(rows)} {name} are held out for evaluation or identical: {counts['dropped']}.")
+            raise UserError(
+                f"All {len(rows)} {name} are held out for evaluation, tied or identical: {counts['dropped']}."
+            )
         write_jsonl(draft.path / f"{name}.jsonl", (row for row, why in zip(rows, reasons, strict=True) if not why))
         write_jsonl(draft.path / "validation.jsonl", checking)
-        return {"counts": counts}
+        return {"counts": counts, "metrics": {"bad_validation_rows": len(more)}, "notices": (faults + more)[:NOTICES]}
 
     keys = {"files": inputs.key, "validation": checks.key, "prompts": prompts and prompts.key}
-    return workspace.build(name, Step(f"imported-{name}", 1, {"limit": limit}, keys), work)
+    return workspace.build(name, Step(f"imported-{name}", 2, {"limit": limit, "skip": skip}, keys), work)
 
 
 import_dialogs = partial(import_rows, "dialogs", read_dialog)
 import_preferences = partial(import_rows, "preferences", read_preference)
+import_answers = partial(import_rows, "answers", read_answers)
 
 
 def deal(items: Sequence[Item], count: int, number: int, seed: str) -> list[Item]:

@@ -65,10 +65,10 @@ class PostTraining:
 
 def gather_data(workspace: Workspace, config: Posttrain) -> Data:
     rule = find_function(config.rule) if config.rule else None
-    files = config.preferences.files
-    prompts = import_prompts(workspace, config.prompts or files, config.evaluation.prompts)
-    dialogs = import_dialogs(workspace, config.dialogs, prompts=prompts)
-    preferences = import_preferences(workspace, files, config.preferences.validation, prompts) if files else None
+    files, checks, skip = config.preferences.files, config.preferences.validation, config.skip_bad_rows
+    prompts = import_prompts(workspace, config.prompts or files, config.evaluation.prompts, skip=skip)
+    dialogs = import_dialogs(workspace, config.dialogs, prompts=prompts, skip=skip)
+    preferences = import_preferences(workspace, files, checks, prompts, skip=skip) if files else None
     return Data(prompts, dialogs, preferences, rule)
 
 

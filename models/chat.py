@@ -25,7 +25,11 @@ class Streamer(TextStreamer):
 
 class Conversation:
     def __init__(self, source: Source, decoding: Decoding, hardware: Hardware) -> None:
-        self.loaded, self.decoding, self.hardware = load_policy(source, hardware.device), decoding, hardware
+        self.loaded, self.decoding, self.hardware = (
+            load_policy(source, hardware.device, hardware.dtype),
+            decoding,
+            hardware,
+        )
         self.system: list[Message] = [{"role": "system", "content": decoding.system}] if decoding.system else []
         self.turns: list[Message] = []
 
@@ -40,16 +44,15 @@ class Conversation:
             turns = turns[2:]
         sampling = {"temperature": decoding.temperature, "top_p": decoding.top_p, "top_k": 0}
         prompt = torch.tensor([ids], device=self.hardware.device)
-        with self.hardware.autocast():
-            output = loaded.model.generate(
-                prompt,
-                attention_mask=torch.ones_like(prompt),
-                max_new_tokens=min(decoding.max_new_tokens, loaded.context - len(ids)),
-                eos_token_id=loaded.stops,
-                do_sample=decoding.temperature > 0,
-                streamer=Streamer(loaded.format.tokenizer, show),
-                **(sampling if decoding.temperature else {}),
-            )
+        output = loaded.model.generate(
+            prompt,
+            attention_mask=torch.ones_like(prompt),
+            max_new_tokens=min(decoding.max_new_tokens, loaded.context - len(ids)),
+            eos_token_id=loaded.stops,
+            do_sample=decoding.temperature > 0,
+            streamer=Streamer(loaded.format.tokenizer, show),
+            **(sampling if decoding.temperature else {}),
+        )
         reply = loaded.format.tokenizer.decode(output[0, len(ids) :], skip_special_tokens=True).strip()
         self.turns = [*turns, {"role": "assistant", "content": reply}]
         return reply

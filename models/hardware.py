@@ -1,25 +1,55 @@
-"""Which device does the work, and at what precision."""
+"""Which devices do the work, at what precision, and how much of it at a time."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 from ..core.errors import UserError
 from ..core.recipe.schema import Engine
 
 MAX_PASS_TOKENS = 8192
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """The engine's settings, made definite, as one rank sees them."""
+
     device: str
     precision: str
     micro_batch_tokens: int | None
     checkpoint_seconds: float
+    ranks: int | None = 1
+    """None, until `spread` knows the model, stands for all GPUs."""
+    sharding: str = "auto"
+    activation_checkpointing: bool | None = None
+    cache_gigabytes: float | None = None
+    report_to: Sequence[str] = ()
+    rank: int = 0
+    thrift: int = 1
+    """What the sizes of passes and caches are divided by. It doubles each time that memory runs out."""
+
+    @property
+    def size(self) -> int:
+        return self.ranks or 1
+
+    @property
+    def capacity(self) -> int:
+        """Bytes for one rank. It is not what happens to be free, so a resumed run cuts its batches the same way."""
+        import psutil
+        import torch
+
+        if self.device == "cuda":
+            return int(0.88 * torch.cuda.get_device_properties(0).total_memory)
+        limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
+        total = min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else 1 << 62)
+        return int(0.6 * total) // self.size
 
     @property
     def memory(self) -> int:
-        """Bytes for activations. It is not what happens to be free, so a resumed run cuts its batches the same way."""
+        """Bytes for activations, for callers that do not reckon with the weights."""
         import torch
 
         return torch.cuda.get_device_properties(0).total_memory // 4 if self.device == "cuda" else 2 << 30
@@ -30,9 +60,11 @@ class Hardware:
         per_token = 4 * (24 * config.hidden_size * config.num_hidden_layers + 3 * config.vocab_size)
         return self.micro_batch_tokens or min(MAX_PASS_TOKENS, self.memory // per_token)
 
-    def cache_tokens(self, model: Any) -> int:
-        """Tokens whose keys and values a sampler may hold. They cost far less than training's activations."""
-        return min(16 * self.pass_tokens(model), 4 * MAX_PASS_TOKENS)
+    @property
+    def dtype(self) -> Any:
+        import torch
+
+        return torch.bfloat16 if self.precision == "bf16" else torch.float32
 
     def autocast(self) -> AbstractContextManager[Any]:
         import torch
@@ -50,4 +82,7 @@ def choose_hardware(engine: Engine) -> Hardware:
     precision: str = engine.precision
     if precision == "auto":
         precision = "bf16" if device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    return Hardware(device, precision, engine.micro_batch_tokens, engine.checkpoint_seconds)
+    if engine.ranks and device != "cpu" and engine.ranks > (most := torch.cuda.device_count() or 1):
+        raise UserError(f"engine.ranks is {engine.ranks}, but this machine has {most} {device} device(s).")
+    given = {field.name: getattr(engine, field.name) for field in fields(Hardware) if hasattr(engine, field.name)}
+    return replace(Hardware(**given), device=device, precision=precision)

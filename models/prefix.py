@@ -1,8 +1,9 @@
-"""The prefix batch: prompts packed into rows, each followed by its responses, which see only it and themselves."""
+"""The prefix batch: one row in which each prompt stands once, and a response sees only its prompt and itself."""
 
 import heapq
+import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,10 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ..core.chat import Encoded
-
-# Attention costs the square of a row's length, so rows stay about as short as their longest tree allows.
-MIN_ROW = 96
+from ..core.chat import Encoded, common_length
+from .architecture import shares_prefixes
+from .attention import Trie, sharing
 
 
 class Tree(NamedTuple):
@@ -33,20 +33,29 @@ class Tree(NamedTuple):
 def grow_tree(dialogs: Sequence[Encoded]) -> Tree:
     """Share what the dialogs have in common before their first trained token."""
     shared = min(dialog.trained.index(True) if True in dialog.trained else len(dialog.ids) - 1 for dialog in dialogs)
-    while any(dialog.ids[:shared] != dialogs[0].ids[:shared] for dialog in dialogs):
-        shared -= 1
+    shared = common_length(*(dialog.ids[:shared] for dialog in dialogs))
     return Tree(dialogs[0].ids[:shared], [Encoded(ids[shared:], trained[shared:]) for ids, trained in dialogs])
 
 
-def micro_batches(trees: Sequence[Tree], tokens: int) -> Iterator[slice]:
-    start = size = 0
-    for index, tree in enumerate(trees):
-        if size and size + tree.size > tokens:
-            yield slice(start, index)
-            start, size = index, 0
-        size += tree.size
-    if size:
-        yield slice(start, len(trees))
+def cut_passes(model: Any, trees: Sequence[Tree], tokens: int, ranks: int = 1) -> list[list[int]]:
+    """Deal the trees' numbers into passes of like size, as many for each rank. The largest tree comes first.
+
+    A pass is over `tokens` only if it is a single tree. Some are empty if there are too few trees.
+    """
+    sizes, tokens = [tree.size for tree in trees], tokens if shares_prefixes(model) else 1
+    order = sorted(range(len(trees)), key=lambda number: -sizes[number])
+    count = sum(min(size, tokens) for size in sizes) / tokens
+    while True:
+        count = ranks * math.ceil(count / ranks)
+        passes, loads, fits = [list[int]() for _ in range(count)], [(0, index) for index in range(count)], True
+        for number in order:
+            load, index = loads[0]
+            fits &= not load or load + sizes[number] <= tokens
+            passes[index].append(number)
+            heapq.heapreplace(loads, (load + sizes[number], index))
+        if fits:
+            return passes
+        count *= 1.05
 
 
 @dataclass
@@ -67,76 +76,73 @@ class PrefixBatch:
         return values.new_zeros(len(self.ends)).index_add(0, self.owners, values)
 
 
-def place_trees(sizes: list[int]) -> tuple[list[int], int, int]:
-    """Each tree's first place, and the number and width of the rows. Largest first, each to the emptiest row."""
-    rows = [(0, row) for row in range(max(1, round(sum(sizes) / max(MIN_ROW, *sizes))))]
-    spots = {}
-    for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
-        used, row = rows[0]
-        spots[index] = (row, used)
-        heapq.heapreplace(rows, (used + sizes[index], row))
-    width = max(rows)[0]
-    return [spots[index][0] * width + spots[index][1] for index in range(len(sizes))], len(rows), width
-
-
-def pack(trees: Sequence[Tree], device: torch.device | str) -> PrefixBatch:
-    starts, rows, width = place_trees([tree.size for tree in trees])
-    # A token is seen by the places from its own up to its `reach`: its tree's end, or for a response its own end.
-    ids, positions, reach = np.zeros(rows * width, int), np.zeros(rows * width, int), np.arange(1, rows * width + 1)
-    predictors, targets, owners, ends = [], [], [], list[int]()
-    for start, tree in zip(starts, trees, strict=True):
-        fork = place = start + len(tree.prompt)
-        ids[start:fork], positions[start:fork], reach[start:fork] = tree.prompt, range(fork - start), start + tree.size
-        for tokens, trained in tree.responses:
-            end = place + len(tokens)
-            ids[place:end], reach[place:end] = tokens, end
-            positions[place:end] = range(fork - start, fork - start + len(tokens))
-            offsets = [offset for offset, flag in enumerate(trained) if flag]
-            predictors += [place + offset - 1 if offset else fork - 1 for offset in offsets]
-            targets += [tokens[offset] for offset in offsets]
-            owners += [len(ends)] * len(offsets)
-            ends.append(end - 1)
-            place = end
+def pack(model: Any, trees: Sequence[Tree]) -> PrefixBatch:
+    """Whatever else the sequences begin with in common, such as a system prompt, also stands once."""
+    sequences = [tree.prompt + response.ids for tree in trees for response in tree.responses]
+    trained = [len(tree.prompt) + np.flatnonzero(response.trained) for tree in trees for response in tree.responses]
 
     def tensor(values: Any) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.long, device=device)
+        return torch.as_tensor(values, dtype=torch.long, device=model.device)
 
-    places = torch.arange(rows * width, device=device).view(rows, width)
-    mask = (places[:, :, None] >= places[:, None, :]) & (places[:, :, None] < tensor(reach).view(rows, 1, width))
-    inputs = {
-        "input_ids": tensor(ids).view(rows, width),
-        "position_ids": tensor(positions).view(rows, width),
-        "attention_mask": mask[:, None],
-        "use_cache": False,
-    }
-    return PrefixBatch(inputs, tensor(predictors), tensor(targets), tensor(owners), tensor(ends))
+    if shares_prefixes(model):
+        trie = Trie(sequences, model.device)
+        inputs, paths = trie.inputs(), trie.paths
+    else:
+        # Padding is on the right, where a causal model cannot see it.
+        width = max(map(len, sequences))
+        inputs = {"input_ids": tensor([ids + [0] * (width - len(ids)) for ids in sequences]), "use_cache": False}
+        paths = [row * width + np.arange(len(ids)) for row, ids in enumerate(sequences)]
+    predictors = np.concatenate([path[own - 1] for path, own in zip(paths, trained, strict=True)])
+    targets = np.concatenate([np.array(ids)[own] for ids, own in zip(sequences, trained, strict=True)])
+    owners = np.repeat(np.arange(len(sequences)), list(map(len, trained)))
+    return PrefixBatch(inputs, *map(tensor, (predictors, targets, owners, [path[-1] for path in paths])))
 
 
 def unwrapped(model: Any) -> Any:
     return getattr(model, "module", model)
 
 
+def taking_batches(model: Any) -> AbstractContextManager[None]:
+    """Forward passes enter this themselves. A backward pass needs it too if it recomputes activations."""
+    return sharing(unwrapped(model)) if shares_prefixes(unwrapped(model)) else nullcontext()
+
+
 @contextmanager
 def logits_only_at(model: Any, places: Tensor) -> Iterator[None]:
     """A hook, and not a call to the head, so that whatever the model does to its logits is still done."""
     head = unwrapped(model).get_output_embeddings()
-    with head.register_forward_pre_hook(lambda _, inputs: inputs[0].flatten(0, 1)[places][None]):
+    with head.register_forward_pre_hook(lambda _, inputs: inputs[0].flatten(0, 1).index_select(0, places)[None]):
         yield
 
 
+def token_logits(model: Any, batch: PrefixBatch) -> Tensor:
+    with taking_batches(model), logits_only_at(model, batch.predictors):
+        return model(**batch.inputs).logits.squeeze(0)
+
+
+def log_probs_of(logits: Tensor, targets: Tensor) -> Tensor:
+    if logits.is_cuda:
+        from trl.trainer.utils import is_triton_available, selective_log_softmax
+
+        # TRL's kernel sums in fp32 without making a copy of the logits.
+        if is_triton_available():
+            return selective_log_softmax(logits[None], targets[None]).squeeze(0)
+    return -cross_entropy(logits.float(), targets, reduction="none")
+
+
 def token_log_probs(model: Any, batch: PrefixBatch) -> Tensor:
-    with logits_only_at(model, batch.predictors):
-        logits = model(**batch.inputs).logits[0]
-    return -cross_entropy(logits.float(), batch.targets, reduction="none")
+    return log_probs_of(token_logits(model, batch), batch.targets)
 
 
 def rewards(model: Any, batch: PrefixBatch) -> Tensor:
     """Each response's score, read at its last token. The model's own pooling would look for padding."""
     scores: list[Tensor] = []
 
-    def keep(_: Any, __: Any, output: Tensor) -> None:
-        scores.append(output)
+    def read(head: Any, inputs: tuple[Tensor], _: Tensor) -> None:
+        # In bf16 a score has under three digits, and close ones would tie.
+        last, weight = inputs[0].flatten(0, 1).index_select(0, batch.ends).float(), head.weight.float()
+        scores.append((last * weight).sum(-1) + (0 if head.bias is None else head.bias))
 
-    with unwrapped(model).score.register_forward_hook(keep):
+    with taking_batches(model), unwrapped(model).score.register_forward_hook(read):
         model(**batch.inputs)
-    return scores[0].flatten()[batch.ends].float()
+    return scores[0]

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from ..schedule import stages
 from .classifiers import Classifier
 from .cluster import Cluster
 from .corpus import Corpus
-from .fields import Count, CountOrZero, Section
+from .fields import Count, CountOrZero, Positive, Section, read_list
 from .mix import Mix, Tokenizer
 from .posttrain import Posttrain
 from .pretrain import Pretrain
@@ -22,7 +22,17 @@ class Engine(Cluster):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on GPUs that have it, and otherwise fp32. Weights are kept in fp32."""
     micro_batch_tokens: Count | None = None
-    """Tokens in one forward pass. By default it suits the model's size. Lower it if memory runs out."""
+    """Tokens in one forward pass. By default it suits the model and the memory."""
+    activation_checkpointing: bool | None = None
+    """Recompute activations in post-training. By default only if the longest example would not fit."""
+    cache_gigabytes: Positive | None = None
+    """The sampler's keys and values, on each rank. By default, most of what the weights leave."""
+    ranks: Count | None = None
+    """Processes that post-train, sample and score. By default one for each GPU."""
+    sharding: Literal["auto", "ddp", "fsdp"] = "auto"
+    """`ddp` copies the model to each rank and `fsdp` splits it. `auto` splits one that would fill half a GPU."""
+    report_to: Annotated[tuple[Literal["tensorboard", "wandb"], ...], BeforeValidator(read_list)] = ()
+    """Where post-training logs its metrics: `tensorboard`, `wandb` or both."""
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 600
     """The time between checkpoints of a running trainer."""
 

@@ -1,75 +1,139 @@
 """DPO with formatting tokens masked, plus the chosen response's negative log-likelihood."""
 
+import shutil
 from collections.abc import Sequence
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor
-from torch.nn.functional import logsigmoid
 from trl import DPOConfig, DPOTrainer
 
-from ...core.artifacts import Draft, Outcome, Source
-from ...core.dialogs import STRENGTHS, Row
-from ...core.recipe.posttrain import Dpo as DpoSettings
-from ..folders import Loaded, load_policy, save_model
+from ...core.artifacts import Draft, Outcome, Step, atomically, digest, ensure, locate
+from ...core.recipe.posttrain import Dpo as Settings
 from ..hardware import Hardware
-from ..prefix import PrefixBatch, Tree, token_log_probs
-from .encoding import encode_rankings
-from .reward import PairTraining, accuracy, ranked_pairs
-from .scoring import measure_trees
+from ..prefix import PrefixBatch, token_log_probs
+from ..ranks import counting, everyones
+from .encoding import Examples, encode_rankings
+from .parallel import split_like
+from .reward import PairTraining
+from .sft import Sft
+from .training import Job, Learner
+
+REFERENCE = "reference.safetensors"
+
+
+class Absent(torch.nn.Module):
+    """Given no reference model, TRL would load a second copy of the policy, or else hash all its weights."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config = config
 
 
 class Dpo(PairTraining, DPOTrainer):
-    arguments = DPOConfig
+    arguments, encode, load = DPOConfig, staticmethod(encode_rankings), staticmethod(Sft.load)
+    stage, title = "DPO", "Chat model, after DPO"
     base_rate = 3e-5
 
     def __init__(
-        self, loaded: Loaded, trees: list[Tree], config: DpoSettings, seed: int, hardware: Hardware, folder: Path
+        self, learner: Learner, examples: Examples, held_out: Examples, arguments: Any, job: Job, hardware: Hardware
     ) -> None:
-        self.nll_weight = config.nll_weight
-        masked = sorted(loaded.format.special) if config.mask_formatting else []
-        self.formatting = torch.tensor(masked, dtype=torch.long, device=hardware.device)
-        super().__init__(loaded, trees, config, seed, hardware, folder, beta=config.beta, precompute_ref_log_probs=True)
+        assert isinstance(job.config, Settings)
+        self.settings, arguments.beta = job.config, job.config.beta
+        model, format = learner.loaded
+        super().__init__(learner, examples, held_out, arguments, job, hardware, ref_model=Absent(model.config))
+        self.precompute_ref_logps = True
+        self.formatting = torch.tensor(sorted(format.special), dtype=torch.long, device=hardware.device)
+        moving = self.settings.reference_decay is not None
+        self.average = [weight.detach().clone() for weight in self.weights] if moving else []
+        # Held-out pairs are always measured against the model at the start.
+        self.reference = self.stored_reference(range(len(examples.trees) * moving, len(self.trees)))
 
-    def _precompute_ref_logps(self, dataset: Any, *_: Any) -> Any:
-        """TRL calls this before any step or checkpoint has changed the model, so the model is the reference."""
-        self.reference = self.measure(self.trees).split([len(tree.responses) for tree in self.trees])
-        return dataset
+    @torch.no_grad()
+    def measure(self, numbers: Sequence[int], update: Any = lambda _: None) -> dict[int, Tensor]:
+        """For each response of these trees, its log-probability with its formatting tokens, and without."""
+        self.model.eval()
+        found: dict[int, Tensor] = {}
+        for batch, chosen, _, _ in self.passes(numbers):
+            with self.hardware.autocast():
+                log_probs = token_log_probs(self.model, batch)
+            sums = [batch.sums(log_probs), batch.sums(log_probs * ~torch.isin(batch.targets, self.formatting))]
+            sizes = [len(self.trees[number].responses) for number in chosen]
+            found.update(zip(chosen, torch.stack(sums, 1).cpu().split(sizes), strict=True))
+            update(min(len(numbers), len(found) * self.hardware.size))
+        return found
 
-    def measure(self, trees: list[Tree]) -> Tensor:
-        return measure_trees(
-            self.model, trees, self.hardware, lambda b: self.preferred(b, token_log_probs(self.model, b))
+    def stored_reference(self, numbers: range) -> dict[int, Tensor]:
+        """An artifact of its own, which any run from this model on these tokens finds, whatever its settings."""
+        if not numbers:
+            return {}
+        trees, own = [self.trees[number] for number in numbers], self.job.draft.scratch / REFERENCE
+        tokens = digest(list(map(digest, trees)))
+        step = Step(
+            "reference", 1, {"precision": self.hardware.precision}, {"model": self.job.start.key, "data": tokens}
         )
+        found: dict[int, Tensor] = {}
+        # A resumed policy is no longer the reference, so the run keeps a copy from before its first checkpoint.
+        if not everyones(own.exists() or locate(self.job.artifacts, step).done, self.hardware)[0]:
+            measured = self.measure(numbers, counting("reference", len(numbers)))
+            for share in everyones({number: sums.tolist() for number, sums in measured.items()}, self.hardware):
+                found |= {number: torch.tensor(sums) for number, sums in share.items()}
 
-    def preferred(self, batch: PrefixBatch, log_probs: Tensor) -> Tensor:
-        """Each response's log-probability, as the preference term sees it."""
-        return batch.sums(log_probs * ~torch.isin(batch.targets, self.formatting))
+        def write(draft: Draft) -> Outcome:
+            save_file({"log_probs": torch.cat([found[number] for number in numbers])}, draft.path / REFERENCE)
+            return {"metrics": {"rankings": len(numbers)}}
 
-    def losses(self, model: Any, batch: PrefixBatch, numbers: Sequence[int]) -> Tensor:
-        log_probs = token_log_probs(model, batch)
-        reference = torch.cat([self.reference[number] for number in numbers]).to(log_probs.device)
-        rewards = self.beta * (self.preferred(batch, log_probs) - reference)
-        nll = -batch.sums(log_probs) / batch.sums(torch.ones_like(log_probs))
-        better, worse = ranked_pairs([self.trees[number] for number in numbers])
-        margins = rewards[better] - rewards[worse]
-        self.record("rewards/margins", margins)
-        self.record("rewards/accuracies", margins > 0)
-        return -logsigmoid(margins) + self.nll_weight * nll[better]
+        if self.hardware.rank == 0 and not own.exists():
+            with atomically(own) as partial:
+                shutil.copyfile(ensure(self.job.artifacts, step, write).path / REFERENCE, partial)
+        everyones(None, self.hardware)
+        return dict(zip(numbers, load_file(own)["log_probs"].split([len(t.responses) for t in trees]), strict=True))
 
+    @torch.no_grad()
+    def swap(self) -> None:
+        for weight, averaged in zip(self.weights, self.average, strict=True):
+            held = weight.clone()
+            weight.copy_(averaged)
+            averaged.copy_(held)
 
-def train_dpo(
-    draft: Draft, start: Source, rows: list[Row], checks: list[Row], config: DpoSettings, seed: int, hardware: Hardware
-) -> Outcome:
-    loaded = load_policy(start, hardware.device)
-    max_length = min(config.max_length, loaded.context)
-    examples = encode_rankings(loaded.format, rows, max_length, config.min_strength)
-    examples.require("DPO")
-    trainer = Dpo(loaded, examples.trees, config, seed, hardware, draft.scratch)
-    held_out = encode_rankings(loaded.format, checks, max_length, STRENGTHS[-1])
-    reference = trainer.measure(held_out.trees)
-    metrics = trainer.fit()
-    if trees := held_out.trees:
-        metrics |= {"accuracy": accuracy(trees, trainer.measure(trees) - reference), "validation": held_out.counts}
-    save_model(loaded.model, loaded.format.tokenizer, draft.path / "model", "Chat model, after DPO")
-    return {"counts": examples.counts, "metrics": metrics}
+    def run(self, numbers: Sequence[int], learn: bool) -> dict[str, float]:
+        """A moving reference is no second model: its weights take the policy's place for one forward pass."""
+        if learn and (decay := self.settings.reference_decay):
+            torch._foreach_lerp_(self.average, [weight.detach() for weight in self.weights], 1 - decay)
+            self.swap()
+            self.reference |= self.measure(numbers)
+            self.swap()
+        return super().run(numbers, learn)
+
+    def mean_loss(self, batch: PrefixBatch, numbers: Sequence[int]) -> Tensor:
+        """The preference term is TRL's, on rows that hold only the tokens that it counts."""
+        outputs, sides, masking = self.token_outputs(batch), self.sides(numbers), self.settings.mask_formatting
+        counted = ~(torch.isin(batch.targets, self.formatting) & masking)
+        lengths = batch.sums(torch.ones_like(batch.owners))
+        columns = torch.arange(len(counted), device=counted.device) - (lengths.cumsum(0) - lengths)[batch.owners]
+        width = max(sum(response.trained) for number in numbers for response in self.trees[number].responses)
+
+        def rows(values: Tensor) -> Tensor:
+            return values.new_zeros(len(lengths), width).index_put((batch.owners, columns), values * counted)[sides]
+
+        mask = torch.nn.functional.pad(rows(torch.ones_like(columns)), (1, 0))
+        reference = torch.cat([self.reference[number] for number in numbers])[:, int(masking)].to(sides.device)
+        inputs = dict(zip(("ref_chosen_logps", "ref_rejected_logps"), reference[sides].chunk(2), strict=True))
+        inputs |= dict.fromkeys(("input_ids", "attention_mask", "completion_mask"), mask)
+        padded = SimpleNamespace(**{name: rows(values) for name, values in outputs.items()})
+        preference = self.compute_loss(lambda **_: padded, inputs)
+        nll = -(batch.sums(outputs["log_probs"]) / lengths)[sides.chunk(2)[0]].mean()
+        self._metrics["train"]["nll_loss"].append(nll.item())
+        return preference + self.settings.nll_weight * nll
+
+    def summary(self, measured: dict[str, float]) -> dict[str, float]:
+        return {"accuracy": measured["rewards/accuracies"], "validation_loss": measured["loss"]}
+
+    def moving_parts(self) -> dict[str, Any]:
+        return super().moving_parts() | {"reference": self.average}
+
+    def restore_parts(self, parts: dict[str, Any]) -> None:
+        super().restore_parts(parts)
+        self.average = list(map(split_like, self.weights, parts["reference"]))

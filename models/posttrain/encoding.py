@@ -1,51 +1,70 @@
 """Dialogs and rankings as trees of tokens. What cannot be trained on whole is dropped and counted, never cut."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from ...core.chat import ChatFormat, Message
+from ...core.chat import ChatFormat, Encoded, Message
 from ...core.dialogs import RANKS, STRENGTHS, Row
 from ...core.documents import Counts, tally
 from ...core.errors import UserError
 from ..prefix import Tree, grow_tree
+
+Answers = Sequence[list[Message]]
 
 
 class Examples(NamedTuple):
     trees: list[Tree]
     counts: Counts
 
-    def require(self, stage: str) -> None:
+    def require(self, otherwise: str) -> None:
         if not self.trees:
             reasons = ", ".join(f"{count} {reason}" for reason, count in self.counts["dropped"].items())
-            raise UserError(
-                f"{stage} has nothing to train on. Of {self.counts['read']} rows, it dropped: {reasons or 0}."
-            )
+            raise UserError(f"{otherwise}. Of {self.counts['read']} rows, it dropped: {reasons or 0}.")
 
 
-def answers_tree(format: ChatFormat, row: Row, answers: Sequence[list[Message]]) -> Tree:
+def answers_tree(format: ChatFormat, row: Row, answers: Answers) -> Tree:
     prompt = row["prompt"]
     return grow_tree([format.dialog(prompt + answer, row.get("tools"), len(prompt)) for answer in answers])
 
 
-def encode_dialogs(format: ChatFormat, rows: Sequence[Row], max_length: int) -> Examples:
+def scored_tree(format: ChatFormat, row: Row, answers: Answers) -> Tree:
+    """A reward model reads each dialog to the template's very end, as a stock classifier does."""
+    dialogs = [format.whole(row["prompt"] + answer, row.get("tools")) for answer in answers]
+    return grow_tree([Encoded(ids, [False] * (len(ids) - 1) + [True]) for ids in dialogs])
+
+
+def encode_dialogs(format: ChatFormat, rows: Sequence[Row], max_length: int, config: Any = None) -> Examples:
     """Every reply in `messages` is trained. Of a prompt and its completion, only the completion is."""
     trees = [
-        grow_tree([format.dialog(row["messages"], row.get("tools"))])
+        grow_tree(format.dialogs(row["messages"], row.get("tools")))
         if "messages" in row
-        else answers_tree(format, row, [row["completion"]])
+        else grow_tree(format.dialogs(row["prompt"] + row["completion"], row.get("tools"), len(row["prompt"])))
         for row in rows
     ]
     return usable(trees, max_length, {})
 
 
-def encode_rankings(format: ChatFormat, rows: Sequence[Row], max_length: int, min_strength: str) -> Examples:
-    """Responses stand best first."""
-    strong = [r for r in rows if STRENGTHS.index(r.get("strength", STRENGTHS[0])) <= STRENGTHS.index(min_strength)]
-    trees = [answers_tree(format, row, [row[rank] for rank in RANKS if rank in row]) for row in strong]
+def encode_rankings(
+    format: ChatFormat,
+    rows: Sequence[Row],
+    max_length: int,
+    config: Any = None,
+    grow: Callable[[ChatFormat, Row, Answers], Tree] = answers_tree,
+) -> Examples:
+    """Responses stand best first. With no `config`, pairs of any strength are kept."""
+    weakest = STRENGTHS.index(config.min_strength) if config else len(STRENGTHS)
+    decided = [row for row in rows if not row.get("tied")]
+    strong = [row for row in decided if STRENGTHS.index(row.get("strength", STRENGTHS[0])) <= weakest]
+    trees = [grow(format, row, [row[rank] for rank in RANKS if rank in row]) for row in strong]
     trees = [Tree(prompt, [r for n, r in enumerate(ranked) if r not in ranked[:n]]) for prompt, ranked in trees]
     distinct = [tree for tree in trees if len(tree.responses) > 1]
-    return usable(distinct, max_length, {"too_close": len(rows) - len(strong), "identical": len(trees) - len(distinct)})
+    dropped = {"tied": len(rows) - len(decided), "too_close": len(decided) - len(strong)}
+    return usable(distinct, max_length, dropped | {"identical": len(trees) - len(distinct)})
+
+
+encode_scored_rankings = partial(encode_rankings, grow=scored_tree)
 
 
 def usable(trees: list[Tree], max_length: int, dropped: dict[str, int]) -> Examples:

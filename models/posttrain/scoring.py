@@ -2,37 +2,68 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import combinations, compress
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ...core.artifacts import Source
-from ...core.dialogs import Row
+from ...core.chat import Encoded
+from ...core.dialogs import RANKS, Row
 from ...core.errors import UserError
 from ...core.inputs import Function
-from ...core.progress import counting
-from ..folders import load_reward_model
+from ..folders import Loaded, is_reward_model, load_policy, load_reward_model
 from ..hardware import Hardware
-from ..prefix import PrefixBatch, Tree, micro_batches, pack, rewards
-from .encoding import answers_tree
+from ..memory import inference_tokens
+from ..prefix import PrefixBatch, Tree, cut_passes, pack, rewards, token_log_probs
+from ..ranks import counting, spread
+from .encoding import Answers, encode_dialogs, encode_rankings, encode_scored_rankings, scored_tree
 
 
-@torch.no_grad()
+def ranked_pairs(trees: Sequence[Tree]) -> tuple[list[int], list[int]]:
+    """The better and the worse response of each pair, numbered as in a prefix batch."""
+    pairs, first = list[tuple[int, int]](), 0
+    for tree in trees:
+        pairs += combinations(range(first, first + len(tree.responses)), 2)
+        first += len(tree.responses)
+    return [better for better, _ in pairs], [worse for _, worse in pairs]
+
+
+def accuracy(trees: Sequence[Tree], scores: Tensor) -> float:
+    """A tie counts as half."""
+    better, worse = ranked_pairs(trees)
+    return ((scores[better] - scores[worse]).sign().mean().item() + 1) / 2
+
+
+@torch.inference_mode()
 def measure_trees(
-    model: Any, trees: Sequence[Tree], hardware: Hardware, measure: Callable[[PrefixBatch], Tensor]
+    model: Any, trees: Sequence[Tree], hardware: Hardware, measure: Callable[[Any, PrefixBatch], Tensor]
 ) -> Tensor:
     """One number for each response, in order."""
-    update, values = counting("scoring", len(trees)), [torch.zeros(0)]
-    with hardware.autocast():
-        for part in micro_batches(trees, hardware.pass_tokens(model)):
-            values.append(measure(pack(trees[part], hardware.device)).cpu())
-            update(part.stop)
-    return torch.cat(values)
+    update, values = counting("scoring", len(trees)), dict[int, Tensor]()
+    for part in filter(None, cut_passes(model, trees, inference_tokens(model, hardware))):
+        measured = measure(model, pack(model, [trees[number] for number in part]))
+        values.update(zip(part, measured.split([len(trees[number].responses) for number in part]), strict=True))
+        update(len(values))
+    return torch.cat([values[number] for number in range(len(trees))] or [torch.zeros(0)]).cpu()
 
 
-def score_trees(model: Any, trees: Sequence[Tree], hardware: Hardware) -> Tensor:
-    return measure_trees(model, trees, hardware, lambda batch: rewards(model, batch))
+def validation_score(source: Source, rows: list[Row], hardware: Hardware) -> float:
+    """Higher is better. On rankings, the share ordered rightly; on dialogs, the mean log-probability of a token."""
+    judge, ranked = is_reward_model(source), {"chosen" in row for row in rows}
+    if len(ranked) > 1 or (judge and False in ranked):
+        raise UserError("--eval should hold preferences, or for models that write text, either those or dialogs.")
+    load: Any = partial(load_reward_model, trained=True) if judge else load_policy
+    loaded = load(source, hardware.device, dtype=hardware.dtype)
+    encode: Any = encode_scored_rankings if judge else encode_rankings if True in ranked else encode_dialogs
+    (examples := encode(loaded.format, rows, loaded.context)).require("There is nothing to measure on")
+    if judge:
+        return accuracy(examples.trees, measure_trees(loaded.model, examples.trees, hardware, rewards))
+    sums = measure_trees(loaded.model, examples.trees, hardware, lambda m, batch: batch.sums(token_log_probs(m, batch)))
+    sizes = torch.tensor([sum(response.trained) for tree in examples.trees for response in tree.responses])
+    return accuracy(examples.trees, sums / sizes) if True in ranked else (sums.sum() / sizes.sum()).item()
 
 
 def reply(text: str) -> list[Row]:
@@ -40,29 +71,56 @@ def reply(text: str) -> list[Row]:
 
 
 def reward_answers(
-    source: Source, rows: Sequence[Row], answers: Sequence[Sequence[list[Row]]], hardware: Hardware
+    source: Source, rows: Sequence[Row], answers: Sequence[Answers], hardware: Hardware
 ) -> list[list[float | None]]:
     """Score each row's answers. One that does not fit the reward model's context gets None."""
-    loaded = load_reward_model(source, hardware.device, trained=True)
-    trees = [answers_tree(loaded.format, r, own) if own else Tree([], []) for r, own in zip(rows, answers, strict=True)]
-    fits = [[len(prompt) + len(response.ids) <= loaded.context for response in own] for prompt, own in trees]
-    # A row's mask grows with the square of its length, so a tree with many long responses is cut into several.
-    pieces: list[Tree] = []
-    for (prompt, own), flags in zip(trees, fits, strict=True):
-        bare = [Tree([], [response]) for response, flag in zip(own, flags, strict=True) if flag]
-        parts = micro_batches(bare, max(512, 2 * len(prompt)))
-        pieces += [Tree(prompt, [tree.responses[0] for tree in bare[part]]) for part in parts]
-    scores = iter(score_trees(loaded.model, pieces, hardware).tolist())
+    shares = spread(partial(reward_share, source, list(zip(rows, answers, strict=True))), source, hardware)
+    return [shares[index % len(shares)][index // len(shares)] for index in range(len(rows))]
+
+
+def reward_share(source: Source, work: list[tuple[Row, Answers]], hardware: Hardware) -> list[list[float | None]]:
+    loaded = load_reward_model(source, hardware.device, trained=True, dtype=hardware.dtype)
+    return score_with(loaded, work[hardware.rank :: hardware.size], hardware)
+
+
+def score_with(loaded: Loaded, work: list[tuple[Row, Answers]], hardware: Hardware) -> list[list[float | None]]:
+    padding, tokens = loaded.model.config.get_text_config().pad_token_id, inference_tokens(loaded.model, hardware)
+    pieces, fits = list[Tree](), list[list[bool]]()
+    for row, answers in work:
+        prompt, responses = scored_tree(loaded.format, row, answers) if answers else Tree([], [])
+        fits.append([len(prompt) + len(response.ids) <= loaded.context for response in responses])
+        room = 0
+        for ids, _ in compress(responses, fits[-1]):
+            if len(ids) > room:  # Many long responses would outgrow a pass, so the prompt stands in several.
+                pieces.append(Tree(prompt, []))
+                room = max(tokens, 4 * len(prompt))
+            # A reward model from elsewhere may pad with its end-of-turn token, and so was trained to skip that.
+            ids = ids[:-1] if ids[-1] == padding else ids
+            pieces[-1].responses.append(Encoded(ids, [False] * len(ids)))
+            room -= len(ids)
+    scores = iter(measure_trees(loaded.model, pieces, hardware, rewards).tolist())
     return [[next(scores) if flag else None for flag in flags] for flags in fits]
 
 
-def reward_samples(source: Source, rows: Sequence[Row], hardware: Hardware) -> None:
-    """Give every sample a `reward`. Samples with the same text are scored once."""
-    texts = [list(dict.fromkeys(sample["text"] for sample in row["samples"])) for row in rows]
-    scores = reward_answers(source, rows, [list(map(reply, own)) for own in texts], hardware)
-    for row, own, values in zip(rows, texts, scores, strict=True):
-        for sample in row["samples"]:
-            sample["reward"] = values[own.index(sample["text"])]
+def reward_rows(source: Source, rows: Sequence[Row], hardware: Hardware) -> list[list[float | None]]:
+    """Give each ranking its `rewards`, and each sample and completion its `reward`. Return each row's scores.
+
+    Samples with the same text are scored once.
+    """
+    answers: list[dict[str, list[Row]]] = [
+        {sample["text"]: reply(sample["text"]) for sample in row["samples"]}
+        if "samples" in row
+        else {name: row[name] for name in (*RANKS, "completion") if name in row}
+        for row in rows
+    ]
+    scores = reward_answers(source, rows, [list(own.values()) for own in answers], hardware)
+    for row, own, values in zip(rows, answers, scores, strict=True):
+        named = dict(zip(own, values, strict=True))
+        if "samples" in row:
+            row["samples"] = [sample | {"reward": named[sample["text"]]} for sample in row["samples"]]
+        else:
+            row |= {"reward": named["completion"]} if "completion" in row else {"rewards": named}
+    return scores
 
 
 def rule_scores(rule: Function, row: Row) -> list[float]:

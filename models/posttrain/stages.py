@@ -1,11 +1,15 @@
 """The stages of post-training. Each says what its result depends on, and imports its work only to do it."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
-from ...core.dialogs import RANKS, Row
+from ...core.dialogs import Row
 from ...core.documents import tally
+from ...core.errors import UserError
 from ...core.imports import deal
 from ...core.inputs import Function
 from ...core.jsonl import read_jsonl, write_jsonl
@@ -23,11 +27,20 @@ def prepare(workspace: Workspace, stage: str, config: dict[str, Any], **inputs: 
         name: [v.key for v in value] if isinstance(value, list) else value and value.key
         for name, value in inputs.items()
     }
-    return Step(stage, 1, config | {"precision": hardware.precision}, keys), hardware
+    return Step(stage, 2, config | {"precision": hardware.precision}, keys), hardware
 
 
 def rows_of(artifacts: Sequence[Artifact], name: str) -> list[Row]:
     return read_jsonl(*(artifact.path / f"{name}.jsonl" for artifact in artifacts))
+
+
+def fit(kind: Any, hardware: Hardware, workspace: Workspace, draft: Draft, model: Source, *rest: Any) -> Outcome:
+    """`kind` is the trainer's class, and `rest` are the rows, the held-out rows, the settings and the seed."""
+    from ..ranks import spread
+    from .training import Job, train
+
+    job = Job._make([draft, model, *rest, workspace.artifacts])
+    return spread(partial(train, kind, job), model, hardware, grouped=True)[0]
 
 
 def label_preferences(
@@ -68,29 +81,28 @@ def train_reward_model(
     step, hardware = prepare(workspace, "reward", config.keyed() | {"seed": seed}, model=base, data=list(preferences))
 
     def work(draft: Draft) -> Outcome:
-        from .reward import train_reward
+        from .reward import Reward
 
         rows, checks = rows_of(preferences, "preferences"), rows_of(preferences[-1:], "validation")
-        return train_reward(draft, base, rows, checks, config, seed, hardware)
+        return fit(Reward, hardware, workspace, draft, base, rows, checks, config, seed)
 
     return workspace.build("reward model", step, work)
 
 
-def score_preferences(workspace: Workspace, reward: Source, preferences: Artifact) -> Artifact:
-    step, hardware = prepare(workspace, "scores", {}, reward=reward, data=preferences)
+def score_answers(workspace: Workspace, reward: Source, answers: Artifact) -> Artifact:
+    step, hardware = prepare(workspace, "scores", {}, reward=reward, data=answers)
 
     def work(draft: Draft) -> Outcome:
-        from .scoring import reward_answers
+        from .scoring import reward_rows
 
-        rows = rows_of([preferences], "preferences")
-        ranks = [[rank for rank in RANKS if rank in row] for row in rows]
-        answers = [[row[rank] for rank in own] for row, own in zip(rows, ranks, strict=True)]
-        for row, own, scores in zip(rows, ranks, reward_answers(reward, rows, answers, hardware), strict=True):
-            row["rewards"] = dict(zip(own, scores, strict=True))
+        rows = rows_of([answers], "answers")
+        scores = reward_rows(reward, rows, hardware)
         write_jsonl(draft.path / "scores.jsonl", rows)
-        scored = [row["rewards"] for row in rows if None not in row["rewards"].values()]
-        wins = [(s["chosen"] > s["rejected"]) + (s["chosen"] == s["rejected"]) / 2 for s in scored]
-        metrics = {"accuracy": sum(wins) / len(wins)} if wins else {}
+        scored = [row for row, own in zip(rows, scores, strict=True) if None not in own]
+        pairs = [(row["rewards"]["chosen"], row["rewards"]["rejected"]) for row in scored if "chosen" in row]
+        metrics = {"accuracy": fmean((won > lost) + (won == lost) / 2 for won, lost in pairs)} if pairs else {}
+        if known := [score for own in scores for score in own if score is not None]:
+            metrics["reward"] = fmean(known)
         return {"counts": tally(len(scored), {"too_long": len(rows) - len(scored)}), "metrics": metrics}
 
     return workspace.build("scoring", step, work)
@@ -106,19 +118,21 @@ def rejection_sample(
     seed: int = 0,
 ) -> Artifact:
     """K answers to round `number`'s share of the prompts, or to all, and the reward model's pick of each K."""
-    settings = config.keyed("keep_rounds") | {"round": number, "seed": seed}
+    settings = config.keyed("keep_rounds", "server") | {"round": number, "seed": seed}
+    if config.server:  # Its command may name other weights, or another precision.
+        settings["server"] = list(config.server.command) or "url"
     step, hardware = prepare(workspace, "samples", settings, model=model, reward=reward, prompts=prompts)
 
     def work(draft: Draft) -> Outcome:
         from .answering import answer
         from .choosing import describe, pick_dialogs
-        from .scoring import reward_samples
+        from .scoring import reward_rows
 
         rows = rows_of([prompts], "train")
         rows = deal(rows, config.prompts_per_round, number, f"samples {seed}") if number else rows
-        rows = answer(model, rows, config.k, config, [seed, number or 0, 0], hardware, draft.scratch)
+        rows = answer(model, rows, config.k, config, [seed, number or 0, 0], hardware, draft.scratch, config.server)
         if reward:
-            reward_samples(reward, rows, hardware)
+            reward_rows(reward, rows, hardware)
         dialogs, counts = pick_dialogs(rows)
         write_jsonl(draft.path / "samples.jsonl", rows)
         write_jsonl(draft.path / "dialogs.jsonl", dialogs)
@@ -154,11 +168,13 @@ def finetune(
     step, hardware = prepare(workspace, "sft", settings, model=base, data=list(dialogs), as_long_as=list(as_long_as))
 
     def work(draft: Draft) -> Outcome:
-        from .sft import train_sft
+        from .sft import Sft
 
         steps = sum(stage.metrics["steps"] for stage in as_long_as) or config.steps
         rows, checks = rows_of(dialogs, "dialogs"), rows_of(dialogs[:1], "validation")
-        return train_sft(draft, base, rows, checks, config.model_copy(update={"steps": steps}), seed, hardware)
+        return fit(
+            Sft, hardware, workspace, draft, base, rows, checks, config.model_copy(update={"steps": steps}), seed
+        )
 
     return workspace.build("SFT", step, work)
 
@@ -171,12 +187,42 @@ def align(
     step, hardware = prepare(workspace, "dpo", settings, model=model, data=preferences)
 
     def work(draft: Draft) -> Outcome:
-        from .dpo import train_dpo
+        from .dpo import Dpo as Trainer
 
         rows, checks = rows_of([preferences], "preferences"), rows_of([preferences], "validation") if validate else []
-        return train_dpo(draft, model, rows, checks, config, seed, hardware)
+        return fit(Trainer, hardware, workspace, draft, model, rows, checks, config, seed)
 
     return workspace.build("DPO", step, work)
+
+
+def average_models(
+    workspace: Workspace,
+    models: Sequence[Source],
+    weights: Sequence[float] | None = None,
+    checks: Artifact | None = None,
+    greedy: bool = False,
+) -> Artifact:
+    """Their weighted mean, or the plain mean of those that a greedy search keeps. It is measured on the `checks`."""
+    if len(models) < 2:
+        raise UserError("Averaging takes two models or more.")
+    if greedy and (weights or not checks):
+        raise UserError("--greedy chooses by the score on --eval, so it needs that, and takes no --weights.")
+    given = list(weights or [1.0] * len(models))
+    if len(given) != len(models) or not (min(given) >= 0 and 0 < sum(given) < math.inf):
+        raise UserError(f"--weights should be {len(models)} numbers, one for each model, none negative and not all 0.")
+    settings = {"weights": None if greedy else [weight / sum(given) for weight in given]}
+    step, hardware = prepare(workspace, "average", settings, models=list(models), data=checks)
+
+    def work(draft: Draft) -> Outcome:
+        from .averaging import average
+
+        return {
+            "metrics": average(
+                draft, models, settings["weights"], rows_of([checks] if checks else [], "answers"), hardware
+            )
+        }
+
+    return workspace.build("averaging", step, work)
 
 
 def evaluate(
@@ -195,7 +241,7 @@ def evaluate(
     def work(draft: Draft) -> Outcome:
         from .answering import answer
         from .choosing import describe
-        from .scoring import reward_samples, rule_scores
+        from .scoring import reward_rows, rule_scores
 
         asked = answer(model, read_jsonl(prompts.path), 1, config, [seed, 0, 0], hardware, draft.scratch)
         rows = [row for row in asked if row["samples"]]
@@ -203,7 +249,7 @@ def evaluate(
             for row in rows:
                 [row["samples"][0]["score"]] = rule_scores(judge, row)
         elif judge:
-            reward_samples(judge, rows, hardware)
+            reward_rows(judge, rows, hardware)
         write_jsonl(draft.path / "answers.jsonl", rows)
         return {"counts": tally(len(rows), {"too_long": len(asked) - len(rows)}), "metrics": describe(rows)}
 

@@ -1,155 +1,249 @@
-"""What the three trainers share: TRL's loop, fed with prefix batches, resumable after any crash."""
+"""What the three trainers share: TRL's loop and losses, fed with prefix batches, on any number of ranks."""
 
 import logging
 import math
+import os
 import shutil
-import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
+import numpy as np
 import torch
-from accelerate.state import AcceleratorState
 from datasets import Dataset
 from torch import Tensor
-from transformers import PrinterCallback, TrainerCallback
+from torch.distributed.tensor import DTensor
+from transformers import PrinterCallback
+from trl.trainer.utils import entropy_from_logits
 
+from ...core.artifacts import Outcome
 from ...core.errors import UserError
-from ...core.progress import counting
-from ...core.recipe.posttrain import Training
-from ..folders import Loaded
 from ..hardware import Hardware
-from ..prefix import PrefixBatch, Tree, micro_batches, pack
+from ..memory import plan_training, trained_values
+from ..prefix import PrefixBatch, Tree, cut_passes, log_probs_of, pack, taking_batches, token_logits
+from ..ranks import everyones
+from .checkpoints import Supervisor, whole_checkpoints
+from .encoding import Examples
+from .parallel import gathered, place, reshard, split_like, syncing
+from .reporting import combine, reporting
+from .training import Job, Learner
 
 for name in ("trl", "accelerate"):
     logging.getLogger(name).setLevel(logging.ERROR)
 
+LORA_RATE = 10
 
-class Supervisor(TrainerCallback):
-    """Shows progress, and keeps the latest whole checkpoint."""
 
-    def __init__(self, folder: Path, seconds: float) -> None:
-        self.folder, self.seconds, self.saved = folder, seconds, time.monotonic()
-
-    def whole(self) -> list[Path]:
-        return sorted(self.folder.glob("whole-*"))
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.update = counting("steps", state.max_steps)
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.update(state.global_step, f"loss {state.log_history[-1]['loss']:.3f}" if state.log_history else "")
-        control.should_save = state.global_step < state.max_steps and time.monotonic() - self.saved >= self.seconds
-
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        # The trainer writes its checkpoint in place, so a crash can leave half of one.
-        (self.folder / f"checkpoint-{state.global_step}").rename(self.folder / f"whole-{state.global_step:012}")
-        for older in self.whole()[:-1]:
-            shutil.rmtree(older)
-        self.saved = time.monotonic()
+def shuffled_batches(trees: Sequence[Tree], size: int, seed: int, epoch: int, steps: int) -> list[list[int]]:
+    """The batch with the longest example comes first of all, so that a lack of memory shows at once."""
+    order = np.random.default_rng([seed, epoch]).permutation(len(trees)).tolist()
+    batches = [order[start : start + size] for start in range(0, len(order), size)]
+    if not epoch:
+        longest = max(batches[:steps], key=lambda batch: max(trees[number].size for number in batch))
+        batches.insert(0, batches.pop(batches.index(longest)))
+    return batches
 
 
 class PrefixTraining:
-    """Stands before one of TRL's trainers. Its data set holds only the numbers of the trees."""
+    """Stands before one of TRL's trainers. Every rank runs the whole loop, and takes its share of each batch."""
 
     arguments: ClassVar[Any]
     """TRL's config class for this trainer."""
     base_rate: ClassVar[float]
     """The default rate for a model of 100M parameters."""
+    stage: ClassVar[str]
+    title: ClassVar[str]
 
-    accelerator: Any
+    args: Any
+    model: Any
     state: Any
+    optimizer: Any
+    lr_scheduler: Any
     _metrics: Any
 
     def __init__(
         self,
-        loaded: Loaded,
-        trees: list[Tree],
-        config: Training,
-        seed: int,
+        learner: Learner,
+        examples: Examples,
+        held_out: Examples,
+        arguments: Any,
+        job: Job,
         hardware: Hardware,
-        folder: Path,
         **options: Any,
     ) -> None:
-        self.trees, self.hardware, self.pass_tokens = trees, hardware, hardware.pass_tokens(loaded.model)
-        self.supervisor = Supervisor(folder, hardware.checkpoint_seconds)
+        self.learner, self.job, self.hardware, self.examples, self.held_out = learner, job, hardware, examples, held_out
+        self.trees, self.batches = examples.trees + held_out.trees, dict[int, list[list[int]]]()
+        model, config = learner.loaded.model, job.config
+        self.plan = plan_training(model, hardware, max(tree.size for tree in examples.trees))
+        arguments.activation_checkpointing = self.plan.checkpointing
         # Falls with size, to reach the paper's 1e-5 at about 405B parameters for SFT.
-        rate = config.learning_rate or self.base_rate * (loaded.model.num_parameters() / 1e8) ** -0.4
-        steps = config.steps or math.ceil(config.epochs * math.ceil(len(trees) / config.batch_size))
-        # Accelerate keeps one device and precision for the whole process, and refuses to change them.
-        AcceleratorState._reset_state(reset_partial_state=True)
-        arguments = self.arguments(
-            output_dir=str(folder),
-            learning_rate=rate,
-            max_steps=steps,
-            per_device_train_batch_size=config.batch_size,
-            # A warm-up's first step has a rate of 0, which a run of a step or two cannot spare.
-            warmup_steps=math.ceil(config.warmup * steps) if steps > 3 else 0,
-            seed=seed,
-            use_cpu=hardware.device == "cpu",
-            bf16=hardware.precision == "bf16",
-            activation_checkpointing=False,
-            remove_unused_columns=False,
-            dataloader_pin_memory=False,
-            logging_steps=1,
-            save_strategy="no",
-            report_to="none",
-            disable_tqdm=True,
+        rate = self.base_rate * (model.num_parameters() / 1e8) ** -0.4 * (LORA_RATE if config.lora else 1)
+        arguments.learning_rate = config.learning_rate or rate
+        self.parallel = place(model, hardware, self.plan.sharded)
+        self.weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self.supervisor = Supervisor(job.draft.scratch, hardware, bool(held_out.trees))
+        # The loop only counts these rows. What a step trains on follows from the seed and the step's number.
+        rows = Dataset.from_dict({"row": range(len(examples.trees))})
+        os.environ["TENSORBOARD_LOGGING_DIR"] = str(job.draft.path / "logs")
+        super().__init__(  # type: ignore[call-arg]
+            model=model,
+            args=arguments,
+            train_dataset=rows,
+            eval_dataset=rows,
+            data_collator=lambda _: {},
+            processing_class=learner.loaded.format.tokenizer,
+            callbacks=[self.supervisor],
             **options,
         )
-        # With several GPUs in one process the trainer would choose DataParallel, which TRL refuses.
-        arguments._n_gpu = min(arguments.n_gpu, 1)
-        super().__init__(  # type: ignore[call-arg]
-            model=loaded.model,
-            args=arguments,
-            train_dataset=Dataset.from_dict({"tree": range(len(trees))}),
-            data_collator=lambda rows: {"trees": [row["tree"] for row in rows]},
-            processing_class=loaded.format.tokenizer,
-            callbacks=[self.supervisor],
-        )
+        # A mixture's balancing loss is computed across a forward pass, so it would depend on how a batch is cut.
+        self.aux_loss_enabled = False
 
     def terms(self, tree: Tree) -> int:
         """How many terms a tree adds to the batch's mean loss."""
         raise NotImplementedError
 
-    def losses(self, model: Any, batch: PrefixBatch, numbers: Sequence[int]) -> Tensor:
-        """The terms of the trees with these numbers."""
+    def mean_loss(self, batch: PrefixBatch, numbers: Sequence[int]) -> Tensor:
+        """The mean of the terms of the trees with these numbers."""
         raise NotImplementedError
 
-    def training_step(self, model: Any, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
-        """Every micro-batch is divided by the whole batch's terms, so the gradient does not depend on the cut."""
-        trees = [self.trees[number] for number in inputs["trees"]]
-        terms, total = sum(map(self.terms, trees)), torch.zeros((), device=self.accelerator.device)
-        for part in micro_batches(trees, self.pass_tokens):
-            piece = {"trees": inputs["trees"][part], "terms": terms}
-            total += super().training_step(model, piece, num_items_in_batch)  # type: ignore[misc]
-        if not total.isfinite():
-            raise UserError(
-                f"The loss is {total.item()} at step {self.state.global_step + 1}. Lower the learning rate."
-            )
-        return total
+    def summary(self, measured: dict[str, float]) -> dict[str, float]:
+        """What the manifest says of the held-out rows, given TRL's metrics on them."""
+        raise NotImplementedError
 
-    def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
-        batch = pack([self.trees[number] for number in inputs["trees"]], self.accelerator.device)
-        return self.losses(model, batch, inputs["trees"]).sum() / inputs["terms"]
+    def token_outputs(self, batch: PrefixBatch) -> dict[str, Tensor]:
+        """What TRL's own head gives for each trained token. Its statistics cost time, so they wait for a reader."""
+        with self.hardware.autocast():
+            logits = token_logits(self.parallel, batch)
+        log_probs, plain = log_probs_of(logits, batch.targets), logits.detach()
+        if self.reported:
+            entropy, top = entropy_from_logits(plain).float(), plain.argmax(-1) == batch.targets
+            return {"log_probs": log_probs, "entropy": entropy, "is_top1": top, "mean_logits": plain.mean(-1).float()}
+        blank = torch.zeros_like(log_probs)
+        return {"log_probs": log_probs, "entropy": blank, "is_top1": blank.bool(), "mean_logits": blank}
 
-    def record(self, name: str, values: Tensor) -> None:
-        self._metrics["train"][name].append(values.detach().float().mean().item())
+    @property
+    def reported(self) -> bool:
+        return bool(self.hardware.report_to or getattr(self.job.config.trl, "report_to", "none") != "none")
 
-    def fit(self: Any) -> dict[str, Any]:
+    def passes(self, numbers: Sequence[int]) -> Iterator[tuple[PrefixBatch, list[int], bool, bool]]:
+        """This rank's passes: the batch, its trees, whether it counts, and whether it is the last.
+
+        Ranks keep in step, so one with nothing to do makes a pass that does not count.
+        """
+        cut = cut_passes(self.model, [self.trees[n] for n in numbers], self.plan.pass_tokens, self.hardware.size)
+        own = cut[self.hardware.rank :: self.hardware.size]
+        for part in own:
+            chosen = [numbers[index] for index in part] or [min(numbers, key=lambda n: self.trees[n].size)]
+            yield pack(self.model, [self.trees[n] for n in chosen]), chosen, bool(part), part is own[-1]
+        reshard(self.model)
+
+    def run(self, numbers: Sequence[int], learn: bool) -> dict[str, float]:
+        """The batch's loss and TRL's metrics. Each pass is weighted by its terms, so the cut does not matter."""
+        self.model.train(learn)
+        terms, records, logged = sum(self.terms(self.trees[n]) for n in numbers), [], self._metrics
+        for batch, chosen, counts, last in self.passes(numbers):
+            weight = counts * sum(self.terms(self.trees[n]) for n in chosen) / terms
+            self._metrics = dict.fromkeys(logged, found := defaultdict[str, list[float]](list))
+            with torch.set_grad_enabled(learn), taking_batches(self.model), syncing(self.parallel, last):
+                loss = self.mean_loss(batch, chosen)
+                if learn:  # The ranks' gradients are averaged.
+                    (loss * weight * self.hardware.size).backward()
+            records.append((weight, {name: values[-1] for name, values in found.items()} | {"loss": loss.item()}))
+        self._metrics = logged
+        return combine(list(chain(*everyones(records, self.hardware))), self.reported)
+
+    def batch(self, step: int) -> list[int]:
+        trees, size = self.examples.trees, self.job.config.batch_size
+        epoch, index = divmod(step, math.ceil(len(trees) / size))
+        if epoch not in self.batches:
+            self.batches = {epoch: shuffled_batches(trees, size, self.job.seed, epoch, self.args.max_steps)}
+        return self.batches[epoch][index]
+
+    def training_step(self, *_: Any) -> Tensor:
+        step, hardware = self.state.global_step, self.hardware
+        # Dropout then needs no state from a checkpoint.
+        torch.manual_seed(np.random.SeedSequence([self.job.seed, step, hardware.rank]).generate_state(1)[0])
+        # The optimizer takes its memory only after the first step, which would make that step too easy a trial.
+        unborn = trained_values(self.model) * (hardware.device == "cuda" and not self.optimizer.state)
+        ballast = torch.empty(2, unborn // (hardware.size if self.plan.sharded else 1), device=hardware.device)
+        metrics = self.run(numbers := self.batch(step), learn=True)
+        del ballast
+        if not math.isfinite(loss := metrics.pop("loss")):
+            self.give_up(f"The loss is {loss} at step {step + 1}")
+        for name, value in metrics.items():
+            self._metrics["train"][name].append(value)
+        trees = [self.trees[number] for number in numbers]
+        self.state.num_input_tokens_seen += sum(len(t.prompt) + len(r.ids) for t in trees for r in t.responses)
+        self._metrics["train"]["num_tokens"] = [self.state.num_input_tokens_seen]
+        return torch.tensor(loss, device=self.args.device)
+
+    def _get_grad_norm(self, *args: Any, **kwargs: Any) -> Tensor:
+        """The loop calls this just before the optimizer's step."""
+        norm = super()._get_grad_norm(*args, **kwargs)  # type: ignore[misc]
+        norm = norm.full_tensor() if isinstance(norm, DTensor) else norm
+        if not norm.isfinite():
+            self.give_up(f"The gradient's norm is {norm.item()} at step {self.state.global_step + 1}")
+        return norm
+
+    def give_up(self, cause: str) -> NoReturn:
+        kept = self.supervisor.last_good(self.state.global_step)
+        raise UserError(f"{cause}. Lower the learning rate." + f" The last good checkpoint is {kept}." * bool(kept))
+
+    def evaluate(self: Any, *_: Any, **__: Any) -> dict[str, float]:
+        self.measured = self.run(range(len(self.examples.trees), len(self.trees)), learn=False)
+        self.log(metrics := {f"eval_{name}": value for name, value in self.measured.items()})
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+    def fit(self: Any) -> Outcome:
         self.remove_callback(PrinterCallback)
-        whole = self.supervisor.whole()
-        self.train(resume_from_checkpoint=str(whole[-1]) if whole else None)
-        self.model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False).eval()
+        latest = max(whole_checkpoints(self.job.draft.scratch), default=None)
+        with reporting(self.args.report_to):
+            self.train(resume_from_checkpoint=latest and str(latest))
+        # No loss has been computed with what the last step made.
+        if not all(weight.detach().sum().isfinite() for weight in self.weights):
+            self.give_up("The last step left weights that are not finite")
         last = [entry["loss"] for entry in self.state.log_history if "loss" in entry][-10:]
-        return {"steps": self.state.global_step, "learning_rate": self.args.learning_rate, "loss": fmean(last)}
+        metrics = {"steps": self.state.global_step, "learning_rate": self.args.learning_rate, "loss": fmean(last)}
+        if self.held_out.trees:
+            metrics |= self.summary(self.measured)
+        if self.held_out.counts["read"]:
+            metrics["validation"] = self.held_out.counts
+        return {"counts": self.examples.counts, "metrics": metrics}
+
+    def moving_parts(self) -> dict[str, Any]:
+        """What a checkpoint holds beside the model."""
+        return {"optimizer": self.optimizer.state_dict(), "scheduler": self.lr_scheduler.state_dict()}
+
+    def restore_parts(self, parts: dict[str, Any]) -> None:
+        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+        for index, state in parts["optimizer"]["state"].items():
+            state.update({name: split_like(weights[index], value) for name, value in state.items()})
+        self.optimizer.load_state_dict(parts["optimizer"])
+        self.lr_scheduler.load_state_dict(parts["scheduler"])
+
+    def _save_checkpoint(self, *_: Any) -> None:
+        """Whole tensors, so that any number of ranks can go on from them."""
+        folder = self.job.draft.scratch / "partial"
+        if self.hardware.rank == 0:
+            shutil.rmtree(folder, ignore_errors=True)
+        self.learner.save(folder, f"{self.title} (a checkpoint)", self.hardware)
+        parts = gathered(self.moving_parts(), self.hardware)
+        if self.hardware.rank == 0:
+            torch.save(parts, folder / "optimizer.pt")
+            self.state.save_to_json(str(folder / "trainer_state.json"))
+
+    def _load_from_checkpoint(self, *_: Any) -> None:
+        """The model came from there."""
+
+    def _load_optimizer_and_scheduler(self, checkpoint: Any) -> None:
+        self.restore_parts(torch.load(Path(checkpoint, "optimizer.pt"), map_location="cpu", weights_only=True))
 
     def _prepare_dataset(self, dataset: Dataset, *_: Any) -> Dataset:
         return dataset
 
     def _send_telemetry(self) -> None:
         """herder sends none."""
-
-    def create_model_card(self, *_: Any, **__: Any) -> None:
-        """A checkpoint needs none."""

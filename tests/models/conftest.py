@@ -1,7 +1,9 @@
 import pytest
 import torch
 
+from herder.core.artifacts import Draft
 from herder.core.inputs import find_model
+from herder.core.recipe.posttrain import Dpo
 from herder.models.folders import load_policy
 from herder.models.hardware import Hardware
 
@@ -9,6 +11,21 @@ from herder.models.hardware import Hardware
 @pytest.fixture
 def hardware():
     return Hardware("cpu", "fp32", micro_batch_tokens=8192, checkpoint_seconds=600)
+
+
+@pytest.fixture
+def job(base, rankings, tmp_path):
+    """A training job on the rankings, or for SFT on their chosen dialogs."""
+    from herder.models.posttrain.training import Job
+
+    def make(kind, name="run", model=base, rows=None, validate=False, **settings):
+        draft, rows = Draft(tmp_path / name), rows or rankings
+        draft.scratch.mkdir(parents=True, exist_ok=True)
+        if kind.stage == "SFT" and "chosen" in rows[0]:
+            rows = [{"messages": row["prompt"] + row["chosen"]} for row in rows]
+        return Job(draft, find_model(model), rows, rows * validate, Dpo(**settings), 0, tmp_path / "artifacts")
+
+    return make
 
 
 @pytest.fixture
@@ -37,6 +54,11 @@ def plain_log_probs():
     def compute(model, tokenizer, prompt, reply):
         start = len(tokenizer.apply_chat_template(prompt, add_generation_prompt=True, return_dict=False))
         ids = torch.tensor(tokenizer.apply_chat_template(prompt + reply, return_dict=False))
-        return model(ids[None]).logits[0, start - 1 : -1].log_softmax(-1).gather(1, ids[start:, None])[:, 0]
+        return (
+            model(ids[None], use_cache=False)
+            .logits[0, start - 1 : -1]
+            .log_softmax(-1)
+            .gather(1, ids[start:, None])[:, 0]
+        )
 
     return compute
