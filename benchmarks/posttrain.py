@@ -8,9 +8,14 @@ peer runs once for each of `--batches`, and its best time counts.
 
 import argparse
 import gc
+import multiprocessing
+import os
 import random
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from itertools import product
 from pathlib import Path
 
 import herder.models  # noqa: F401  It turns telemetry off, before the libraries are imported.
@@ -28,6 +33,7 @@ from herder.core.recipe.schema import Engine
 from herder.core.records import read_records
 from herder.models.folders import load_format, load_policy, load_reward_model
 from herder.models.hardware import choose_hardware
+from herder.models.memory import keeping_freed_memory
 from herder.models.posttrain.dpo import Dpo
 from herder.models.posttrain.reward import Reward
 from herder.models.posttrain.scoring import score_with
@@ -91,7 +97,7 @@ def sample(source, rows, hardware, folder, options):
     loaded = load_policy(source, hardware.device, hardware.dtype)
     yield
     decoding = settings.Decoding(max_new_tokens=options.max_new_tokens, top_p=options.top_p)
-    stops = options.stops or loaded.stops
+    stops = list(range(options.stops or 0)) or loaded.stops
     request = Request([loaded.format.prompt(row["prompt"]) for row in rows], K, decoding, stops, [0])
     yield sum(len(ids) + stopped for _, samples in stream(loaded.model, request, hardware) for ids, stopped in samples)
 
@@ -106,7 +112,7 @@ OURS = {
 UNITS = {"dpo": "pairs", "reward": "pairs", "sft": "dialogs", "score": "responses", "sample": "tokens"}
 
 
-def rate(name, unit, run, source, rows, hardware, options, *more):
+def rate(run, source, rows, hardware, options, *more):
     """A run yields once when its model is loaded, and then the amount of work that it has done."""
     with tempfile.TemporaryDirectory() as folder:
         steps = run(source, rows, hardware, Path(folder), options, *more)
@@ -114,21 +120,41 @@ def rate(name, unit, run, source, rows, hardware, options, *more):
         started = time.perf_counter()
         try:
             amount = next(steps)
-            if hardware.device == "cuda":
-                torch.cuda.synchronize()
         except torch.OutOfMemoryError:
             amount = 0
         seconds = time.perf_counter() - started
     del steps
     gc.collect()
     torch.cuda.empty_cache()
-    if name:
-        outcome = f"{amount} {unit} in {seconds:.1f} s, {amount / seconds:.2f}/s" if amount else "out of memory"
-        print(f"  {name:<28}{outcome}", flush=True)
-    return amount / seconds
+    return amount, seconds
 
 
-def main(arguments=None):
+def measure(peer, options, source, rows):
+    """One side's best rate at each stage."""
+    hardware, best = choose_hardware(Engine(precision=options.precision)), {}
+    for stage in options.stages:
+        run, work = getattr(peers, stage) if peer else OURS[stage], rows[stage == "score"]
+        variants = [variant for variant in options.variants if variant in peers.VARIANTS[stage]] or ["plain"]
+        trials = list(product(options.batches, variants)) if peer else [()]
+        with nullcontext() if peer else keeping_freed_memory(hardware):
+            if options.warm_up:
+                rate(run, source, work[: options.warm_up], hardware, options, *trials[0])
+            for trial in trials:
+                amount, seconds = rate(run, source, work, hardware, options, *trial)
+                best[stage] = max(best.get(stage, 0), amount / seconds)
+                name = "peer, batch {}, {}".format(*trial) if peer else "herder"
+                outcome = f"{amount} {UNITS[stage]} in {seconds:.1f} s, {amount / seconds:.2f}/s"
+                print(f"{stage}, {hardware.precision}, {name}: {outcome if amount else 'out of memory'}", flush=True)
+    return best
+
+
+def in_own_process(*arguments):
+    """So that neither side has the other's settings for threads and memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("stages", nargs="+", choices=OURS)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -136,44 +162,25 @@ def main(arguments=None):
     parser.add_argument("--rows", type=int, default=32, help="pairs, dialogs or prompts")
     parser.add_argument("--step", type=int, default=32, help="rows in an optimizer step")
     parser.add_argument("--batches", type=int, nargs="*", default=[1, 2, 4], help="the peer's rows in a forward pass")
-    parser.add_argument("--variants", nargs="+", default=["plain"], choices=peers.VARIANTS)
+    parser.add_argument("--variants", nargs="+", default=["plain"], choices=peers.OPTIONS)
     parser.add_argument("--long-prompts", action="store_true")
     parser.add_argument("--max-new-tokens", type=int, default=256)
     parser.add_argument("--top-p", type=float, default=1.0)
-    parser.add_argument(
-        "--stops", type=lambda count: list(range(int(count))), help="stop at the first N token ids, for random weights"
-    )
+    parser.add_argument("--stops", type=int, help="stop at the first N token ids, for random weights")
     parser.add_argument("--warm-up", type=int, default=0, metavar="ROWS", help="first run both sides untimed")
     parser.add_argument("--precision", default="auto")
-    options = parser.parse_args(arguments)
-    source, hardware = find_model(options.model), choose_hardware(Engine(precision=options.precision))
+    options = parser.parse_args()
+    source = find_model(options.model)
     pool = choose_rows(options, source)
     rows = pool[: options.rows]
     prompt, *sides = (sum(sizes) / len(rows) for sizes in zip(*(row["sizes"] for row in rows), strict=True))
-    for stage in options.stages:
-        print(f"{stage}, {hardware.precision}: prompts of {prompt:.0f} tokens, answers of {sum(sides) / 2:.0f}")
-        work, unit, peer = with_k_answers(rows, pool) if stage == "score" else rows, UNITS[stage], getattr(peers, stage)
-        if options.warm_up:
-            rate("", unit, OURS[stage], source, work[: options.warm_up], hardware, options)
-            rate(
-                "",
-                unit,
-                peer,
-                source,
-                work[: options.warm_up],
-                hardware,
-                options,
-                options.batches[0],
-                options.variants[0],
-            )
-        ours = rate("herder", unit, OURS[stage], source, work, hardware, options)
-        theirs = [
-            rate(f"peer, {variant}, batch {batch}", unit, peer, source, work, hardware, options, batch, variant)
-            for variant in options.variants
-            for batch in options.batches
-        ]
-        if any(theirs):
-            print(f"  {ours / max(theirs):.2f} times the peer's best", flush=True)
+    print(f"Prompts of {prompt:.0f} tokens and answers of {sum(sides) / 2:.0f}, on average", flush=True)
+    work = rows, with_k_answers(rows, pool) if "score" in options.stages else []
+    ours = in_own_process(False, options, source, work)
+    # OpenMP's own default, which herder's passive waiting replaces.
+    os.environ["GOMP_SPINCOUNT"] = "300000"
+    for stage, theirs in in_own_process(True, options, source, work).items() if options.batches else ():
+        print(f"{stage}: {ours[stage] / theirs:.2f} times the peer's best")
 
 
 if __name__ == "__main__":

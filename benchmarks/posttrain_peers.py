@@ -3,17 +3,20 @@
 Checkpointing and TRL's padding to multiples of 128 are off, and rows of like length share a forward pass.
 """
 
+from collections import defaultdict
+
 import datasets
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer, PrinterCallback
 from trl import DPOConfig, DPOTrainer, RewardConfig, RewardTrainer, SFTConfig, SFTTrainer
 
 K = 10
-VARIANTS = {
+OPTIONS = {
     "plain": {},
     "precompute": {"precompute_ref_log_probs": True},
     "padding-free": {"padding_free": True, "max_length": None},
 }
+VARIANTS = defaultdict(lambda: ["plain"], dpo=["plain", "precompute"], sft=["plain", "padding-free"])
 datasets.disable_progress_bars()
 
 
@@ -44,7 +47,7 @@ def trl(trainer, config, models, columns, source, rows, hardware, folder, option
         save_strategy="no",
         report_to="none",
         disable_tqdm=True,
-        **VARIANTS[variant],
+        **OPTIONS[variant],
     )
     data = datasets.Dataset.from_list([{new: row[old] for new, old in columns.items()} for row in ordered])
     running = trainer(*models, args=arguments, train_dataset=data, processing_class=tokenizer)
@@ -92,7 +95,7 @@ def sample(source, rows, hardware, folder, options, batch, variant):
     """`batch` counts prompts. Tokens count up to each sample's stop."""
     model = load(AutoModelForCausalLM, source, hardware, hardware.dtype)
     tokenizer, tokens = AutoTokenizer.from_pretrained(source.path, padding_side="left"), 0
-    stops = options.stops or [tokenizer.eos_token_id]
+    stops = list(range(options.stops or 0)) or [tokenizer.eos_token_id]
     decoding = {"do_sample": True, "top_k": 0, "top_p": options.top_p, "max_new_tokens": options.max_new_tokens}
     torch.manual_seed(0)
     yield

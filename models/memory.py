@@ -1,5 +1,9 @@
 """Estimates of what fits on a device. If one is too bold, `spread` starts again with less."""
 
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from .hardware import Hardware
@@ -8,6 +12,7 @@ from .hardware import Hardware
 GPU_PASS_TOKENS, CPU_PASS_VALUES = 16384, 1 << 20
 # A weight that is trained also has a gradient and Adam's two moments.
 TRAINED_BYTES = 12
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 class Plan(NamedTuple):
@@ -68,3 +73,21 @@ def cache_bytes(model: Any, hardware: Hardware) -> int:
     if hardware.cache_gigabytes:
         return int(hardware.cache_gigabytes * 1e9) // hardware.thrift
     return max(0, 2 * (hardware.capacity - weight_bytes(model)) // 3) // hardware.thrift
+
+
+@contextmanager
+def keeping_freed_memory(hardware: Hardware) -> Iterator[None]:
+    """glibc returns large blocks to the system at once, and each pass would then fault all its pages in again."""
+    if hardware.device != "cpu" or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    libc.mallopt(M_MMAP_THRESHOLD, 1 << 29)
+    try:
+        yield
+    finally:
+        # Where glibc's own tuning ends up.
+        libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        libc.malloc_trim(0)

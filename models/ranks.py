@@ -22,6 +22,7 @@ from ..core import progress
 from ..core.artifacts import Source
 from ..core.errors import UserError
 from .hardware import Hardware
+from .memory import keeping_freed_memory
 
 Result = TypeVar("Result")
 Job = Callable[[Hardware], Result]
@@ -41,7 +42,7 @@ def spread(job: Job[Result], model: Source, hardware: Hardware, grouped: bool = 
         hardware = replace(hardware, ranks=torch.cuda.device_count() if every else 1)
     while hardware.thrift <= MAX_THRIFT:
         try:
-            return [job(hardware)] if hardware.size == 1 else launch(job, hardware, grouped)
+            return [perform(job, hardware)] if hardware.size == 1 else launch(job, hardware, grouped)
         except torch.OutOfMemoryError:
             progress.announce("out of memory", "starting again with smaller passes")
             hardware = replace(hardware, thrift=2 * hardware.thrift)
@@ -53,6 +54,11 @@ def spread(job: Job[Result], model: Source, hardware: Hardware, grouped: bool = 
         f"{model.path} does not fit in the {hardware.device} device's memory, even in small passes. "
         "Lower max_length or max_new_tokens, train with `lora`, or use more GPUs."
     )
+
+
+def perform(job: Job[Result], hardware: Hardware) -> Result:
+    with keeping_freed_memory(hardware):
+        return job(hardware)
 
 
 def counting(what: str, total: int) -> Callable[..., None]:
@@ -141,7 +147,7 @@ def serve(descriptor: int) -> None:
             store = distributed.FileStore(str(meeting), hardware.size)
             backend = "nccl" if hardware.device == "cuda" else "gloo"
             distributed.init_process_group(backend, store=store, rank=hardware.rank, world_size=hardware.size)
-        line.send(("result", job(hardware)))
+        line.send(("result", perform(job, hardware)))
     except (UserError, OSError, torch.OutOfMemoryError) as error:
         line.send(("error", error))
     except BaseException:
