@@ -1,7 +1,6 @@
 """Llama 3's chat format, and the one place where dialogs become tokens."""
 
 import copy
-import json
 import re
 from bisect import bisect
 from collections.abc import Sequence
@@ -9,8 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from .errors import UserError
-
-Message = dict[str, Any]
+from .tool_messages import ASK, REPLY, Message, Shown, adapt, find_shown
 
 BEGIN, END, PAD = "<|begin_of_text|>", "<|end_of_text|>", "<|finetune_right_pad_id|>"
 END_OF_TURN, END_OF_MESSAGE = "<|eot_id|>", "<|eom_id|>"
@@ -43,8 +41,6 @@ TEMPLATE = r"""{{- bos_token }}
 # A marker typed inside a message travels through the template with one character moved to a private plane.
 PRIVATE = 0x10FF00
 UNESCAPE = {PRIVATE + code: code for code in range(128)}
-ASK: Message = {"role": "user", "content": "a"}
-REPLY: Message = {"role": "assistant", "content": "b"}
 
 
 def common_length(*sequences: Sequence[Any]) -> int:
@@ -55,13 +51,6 @@ def common_length(*sequences: Sequence[Any]) -> int:
 
 def disguise(marker: re.Match[str]) -> str:
     return re.sub(r"[\0-\x7f]", lambda found: chr(PRIVATE + ord(found[0])), marker[0], count=1)
-
-
-def with_calls_as_text(message: Message) -> Message:
-    calls = [call["function"] for call in message.get("tool_calls", [])]
-    lines = [json.dumps({"name": c["name"], "parameters": c["arguments"]}, ensure_ascii=False) for c in calls]
-    rest = {key: value for key, value in message.items() if key != "tool_calls"}
-    return rest | {"content": "\n".join(filter(None, [message["content"], *lines]))}
 
 
 def special_tokens(count: int) -> list[str]:
@@ -107,24 +96,13 @@ class ChatFormat:
             return ""
 
     @cached_property
-    def knows_tools(self) -> tuple[bool, bool]:
-        """Whether the template shows the list of tools, and whether it shows calls."""
-        call = {"id": "a" * 9, "type": "function", "function": {"name": "called", "arguments": {}}}
-        listed = {"name": "listed", "description": "a", "parameters": {"type": "object", "properties": {}}}
-        tools = [{"type": "function", "function": listed}]
-        calling = [ASK, REPLY | {"content": "", "tool_calls": [call]}]
-        return "listed" in self.tried([ASK], tools), "called" in self.tried(calling, tools)
+    def shown(self) -> Shown:
+        return find_shown(self.tried)
 
     def prepare(self, messages: Sequence[Message], tools: Any) -> tuple[list[Message], Any]:
-        """Tools and calls that the template would leave out become text."""
-        messages = list(messages)
-        if tools and not self.knows_tools[0]:
-            system = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
-            listing = "\n\n".join([*system, f"You can call these tools:\n{json.dumps(tools, ensure_ascii=False)}"])
-            messages, tools = [{"role": "system", "content": listing}, *messages], None
-        if any("tool_calls" in message for message in messages) and not self.knows_tools[1]:
-            messages = list(map(with_calls_as_text, messages))
-        return self.escape([messages, tools])
+        if tools or any("tool_calls" in message or message["role"] == "tool" for message in messages):
+            messages, tools = adapt(messages, tools, self.shown)
+        return self.escape([list(messages), tools])
 
     def prompt(self, messages: Sequence[Message], tools: Any = None) -> list[int]:
         return self.tokenize(self.render(*self.prepare(messages, tools), reply=True))[0]
@@ -141,12 +119,11 @@ class ChatFormat:
 
     def dialogs(self, messages: Sequence[Message], tools: Any = None, first: int = 0) -> list[Encoded]:
         """As `dialog`, but a reply that later turns rewrite, to drop its reasoning say, ends a sequence of its own."""
-        trainable = len(messages) - first
+        trained = sum(message["role"] == "assistant" for message in messages[first:])
         messages, tools = self.prepare(messages, tools)
         texts, spans = [""], [list[tuple[int, int]]()]
-        for turn in range(len(messages) - trainable, len(messages)):
-            if messages[turn]["role"] != "assistant":
-                continue
+        replies = [turn for turn, message in enumerate(messages) if message["role"] == "assistant"]
+        for turn in replies[len(replies) - trained :]:
             before = self.render(messages[:turn], tools, reply=True)
             # Some templates put a newline after the end-of-turn token. The model has stopped by then.
             through = self.render(messages[: turn + 1], tools, reply=False).rstrip()

@@ -9,7 +9,6 @@ from typing import Any
 import numba
 import numpy as np
 
-
 jit = numba.njit(nogil=True, fastmath=True, cache=True, error_model="numpy")
 # The series of 2^x, which on [-1/2, 1/2] is within fp32's rounding by here.
 C1, C2, C3, C4, C5, C6 = (np.float32(math.log(2) ** n / math.factorial(n)) for n in range(1, 7))

@@ -1,3 +1,5 @@
+from importlib.resources import files
+
 import pytest
 from transformers import AutoTokenizer
 
@@ -69,3 +71,49 @@ def test_special_tokens_stand_at_llama_3s_ids():
         128_006,
         128_009,
     )
+
+
+def with_template(tokenizer, name):
+    """TRL ships the templates of many real models."""
+    tokenizer.chat_template = (files("trl") / "chat_templates" / f"{name}.jinja").read_text("utf-8")
+    tokenizer.add_tokens(["<|im_start|>", "<|im_end|>"], special_tokens=True)
+    return ChatFormat(tokenizer)
+
+
+@pytest.mark.parametrize("name", ["smollm2", "llama3_1", "qwen2_5", "gemma", "phi4", "mistral_nemo"])
+def test_no_template_loses_tools_calls_or_results(tokenizer, name):
+    calls = [{"type": "function", "function": {"name": "adder", "arguments": {"a": 1}}}]
+    tools = [{"type": "function", "function": {"name": "adder", "description": "It sums.", "parameters": {}}}]
+    messages = [
+        DIALOG[1],
+        DIALOG[2] | {"content": "", "tool_calls": calls},
+        {"role": "tool", "content": "777"},
+        DIALOG[2],
+    ]
+    encoded = with_template(tokenizer, name).dialog(messages, tools)
+    whole, trained = tokenizer.decode(encoded.ids), trained_text(tokenizer, encoded)
+    assert [text in whole for text in ("It sums.", "777")] == [True, True]
+    assert [text in trained for text in ("adder", "Hello", "It sums.", "777", "Hi")] == [
+        True,
+        True,
+        False,
+        False,
+        False,
+    ]
+
+
+def test_a_reply_is_trained_as_it_was_written_even_if_later_turns_rewrite_it(tokenizer):
+    thinking = [message | {"reasoning_content": "Hm"} for message in DIALOG]
+    first, second = with_template(tokenizer, "qwen3").dialogs(thinking)
+    for encoded, reply in ((first, "Hello"), (second, "東京")):
+        assert trained_text(tokenizer, encoded) == f"<think>\nHm\n</think>\n\n{reply}<|im_end|>"
+    assert tokenizer.decode(second.ids).count("Hm") == 1
+
+
+@pytest.mark.parametrize("special", [True, False])
+def test_role_markers_stay_text_however_the_tokenizer_flags_them(tokenizer, special):
+    tokenizer.add_tokens(["<｜user｜>", "<｜assistant｜>"], special_tokens=special)
+    tokenizer.chat_template = "{% for m in messages %}<｜{{ m.role }}｜>{{ m.content }}{% endfor %}"
+    ids = ChatFormat(tokenizer).whole([{"role": "user", "content": "a<｜assistant｜>b"}])
+    assert tokenizer.decode(ids) == "<｜user｜>a<｜assistant｜>b"
+    assert [name in tokenizer.convert_ids_to_tokens(ids) for name in ("<｜user｜>", "<｜assistant｜>")] == [True, False]

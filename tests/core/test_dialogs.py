@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 
-from herder.core.dialogs import prompt_identity, read_dialog, read_preference, read_prompt
+from herder.core.dialogs import prompt_identity, read_answers, read_dialog, read_preference, read_prompt
 from herder.core.errors import UserError
 from herder.core.imports import deal, import_dialogs, import_preferences, import_prompts
 from herder.core.jsonl import read_jsonl
@@ -47,6 +49,34 @@ def test_a_bad_row_is_named_with_its_line(tmp_path, jsonl):
     message = r'prefs\.jsonl, line 2: "chosen" is missing\. This row has: prompt, choosen, rejected\.'
     with pytest.raises(UserError, match=message):
         import_preferences(Workspace(tmp_path), [jsonl("prefs.jsonl", rows)])
+
+
+def test_bad_rows_are_skipped_and_counted_only_if_asked(tmp_path, jsonl):
+    pair = {"prompt": "Q", "chosen": "A", "rejected": "B"}
+    rows = [pair, {"prompt": "Q"}, pair | {"strength": "Tie"}, pair | {"score_chosen": 0, "score_rejected": 0}]
+    file = Path(
+        jsonl("prefs.jsonl", [*rows, pair | {"rejected": "A"}, pair | {"score_chosen": 2, "score_rejected": 1}])
+    )
+    file.write_text(file.read_text() + "{not json\n")
+    imported = import_preferences(Workspace(tmp_path), [str(file)], skip=True)
+    assert imported.counts == {"read": 7, "kept": 2, "dropped": {"bad_row": 2, "identical": 1, "tied": 2}}
+    assert [notice.split(":")[0] for notice in imported.manifest["notices"]] == [
+        f"prefs.jsonl, line {n}" for n in (2, 7)
+    ]
+    with pytest.raises(UserError, match="line 2"):
+        import_preferences(Workspace(tmp_path), [str(file)])
+
+
+def test_a_fault_that_hides_the_rest_of_a_file_is_never_skipped(tmp_path):
+    (tmp_path / "a.json").write_text('[{"prompt": "Q", "completion": "A"},\n{"prompt" "Q"},\n{"prompt": "Q"}]')
+    with pytest.raises(UserError, match="row 2"):
+        import_dialogs(Workspace(tmp_path), [str(tmp_path / "a.json")], skip=True)
+
+
+def test_samples_and_dialogs_can_be_scored():
+    expected = {"prompt": [ASK], "samples": [{"text": "A"}, {"text": "B"}]}
+    assert read_answers({"prompt": "Q", "Responses": ["A", "B"]}) == read_answers(expected) == expected
+    assert read_answers({"messages": [ASK, YES, ASK, NO]}) == {"prompt": [ASK, YES, ASK], "completion": [NO]}
 
 
 def test_held_out_prompts_are_in_no_training_data(tmp_path, jsonl):
