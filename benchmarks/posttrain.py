@@ -160,6 +160,7 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--data", default=DATA)
     parser.add_argument("--rows", type=int, default=32, help="pairs, dialogs or prompts")
+    parser.add_argument("--peer-rows", type=int, help="give the peer only the first of them, to save time")
     parser.add_argument("--step", type=int, default=32, help="rows in an optimizer step")
     parser.add_argument("--batches", type=int, nargs="*", default=[1, 2, 4], help="the peer's rows in a forward pass")
     parser.add_argument("--variants", nargs="+", default=["plain"], choices=peers.OPTIONS)
@@ -177,9 +178,10 @@ def main():
     print(f"Prompts of {prompt:.0f} tokens and answers of {sum(sides) / 2:.0f}, on average", flush=True)
     work = rows, with_k_answers(rows, pool) if "score" in options.stages else []
     ours = in_own_process(False, options, source, work)
+    fewer = [own[: options.peer_rows] for own in work]
     # OpenMP's own default, which herder's passive waiting replaces.
     os.environ["GOMP_SPINCOUNT"] = "300000"
-    for stage, theirs in in_own_process(True, options, source, work).items() if options.batches else ():
+    for stage, theirs in in_own_process(True, options, source, fewer).items() if options.batches else ():
         print(f"{stage}: {ours[stage] / theirs:.2f} times the peer's best")
 
 
