@@ -9,10 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .artifacts import Source, digest
+from .artifacts import MANIFEST, Source, digest
 from .errors import UserError
 from .example import PREFIX, example_data
 from .files import File, find_files
+from .storage import file_names, place
 from .workspace import Workspace
 
 
@@ -28,9 +29,13 @@ class Inputs:
         return [*self.found, *(find_files(self.awaited) if self.awaited else [])]
 
 
+def absolute(name: str) -> str:
+    return name if "://" in name else str(Path(name).absolute())
+
+
 def find_inputs(workspace: Workspace, patterns: Sequence[str]) -> Inputs:
     examples = [example_data(workspace, pattern) for pattern in patterns if pattern.startswith(PREFIX)]
-    others = [p if "://" in p else str(Path(p).absolute()) for p in patterns if not p.startswith(PREFIX)]
+    others = [absolute(p) for p in patterns if not p.startswith(PREFIX)]
     found = without_results(workspace, others, find_files(others)) if others else []
     key = digest([[file.name, file.fingerprint] for file in found], [example.key for example in examples])
     return Inputs(key, found, [example.path for example in examples])
@@ -39,20 +44,34 @@ def find_inputs(workspace: Workspace, patterns: Sequence[str]) -> Inputs:
 def without_results(workspace: Workspace, patterns: Sequence[str], files: list[File]) -> list[File]:
     """The workspace and the output may lie in a folder of inputs, and a second run must not read the first's."""
     for folder in filter(None, (workspace.out, workspace.root)):
-        inside = [p for p in patterns if Path(os.path.abspath(p)).is_relative_to(os.path.abspath(folder))]
+        inside = [pattern for pattern in patterns if lies_in(pattern, folder)]
         if inside and folder == workspace.out:
             raise UserError(f"The results would replace their own input, {inside[0]}. Name another folder for them.")
         if not inside:
-            prefix = os.path.abspath(folder) + os.sep
-            files = [file for file in files if not os.path.abspath(file.path).startswith(prefix)]
+            files = [file for file in files if not lies_in(file.path, folder)]
     return files
 
 
+def lies_in(name: str, folder: Path) -> bool:
+    return (os.path.abspath(name) + os.sep).startswith(os.path.abspath(str(folder)) + os.sep)
+
+
 def find_file(name: str) -> File:
-    found = find_files([name if "://" in name else str(Path(name).absolute())])
+    found = find_files([absolute(name)])
     if len(found) > 1:
         raise UserError(f"{name} should be one file, but matches {len(found)}.")
     return found[0]
+
+
+def find_corpus(workspace: Workspace, name: str) -> list[tuple[File, File | None]]:
+    """The files of an earlier corpus's documents, each with its ledger if it has one."""
+    if not ((folder := place(name)) / MANIFEST).exists() or not file_names(folder / "documents"):
+        raise UserError(f"{name} is not a corpus that herder wrote. `herder extract` makes one of any documents.")
+    if folder == workspace.out:
+        raise UserError(f"The results would replace {name}, which they are compared with. Name another folder.")
+    ledgers = find_files([str(folder / "ledger")]) if file_names(folder / "ledger") else []
+    by_name = {file.name: file for file in ledgers}
+    return [(file, by_name.get(file.name)) for file in find_files([str(folder / "documents")])]
 
 
 def find_folder(name: str | Path, part: str) -> Source:

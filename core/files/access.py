@@ -30,6 +30,8 @@ class File:
     seekable: bool = True
     named: bool = True
     """Whether the user chose the file or its type, so that it is an error if it cannot be used."""
+    origin: int = 0
+    """The number of the input that gave it, among those named together."""
 
     @property
     def form(self) -> Form:
