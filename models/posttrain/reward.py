@@ -30,7 +30,7 @@ class PairTraining(PrefixTraining):
 class Reward(PairTraining, RewardTrainer):
     arguments, encode = RewardConfig, staticmethod(encode_scored_rankings)
     stage, title = "The reward model", "Reward model"
-    base_rate = 1e-4
+    base_rate = 3.4e-5
 
     @staticmethod
     def load(source: Source) -> Loaded:

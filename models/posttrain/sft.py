@@ -17,7 +17,7 @@ from .trainer import PrefixTraining
 class Sft(PrefixTraining, SFTTrainer):
     arguments, encode = SFTConfig, staticmethod(encode_dialogs)
     stage, title = "SFT", "Chat model, after supervised fine-tuning"
-    base_rate = 3e-4
+    base_rate = 1e-4
 
     @staticmethod
     def load(source: Source) -> Loaded:

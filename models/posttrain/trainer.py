@@ -79,7 +79,7 @@ class PrefixTraining:
         model, config = learner.loaded.model, job.config
         self.plan = plan_training(model, hardware, max(tree.size for tree in examples.trees))
         arguments.activation_checkpointing = self.plan.checkpointing
-        # Falls with size, to reach the paper's 1e-5 at about 405B parameters for SFT.
+        # Falls with size, to about 2e-5 for SFT at 8B parameters.
         rate = self.base_rate * (model.num_parameters() / 1e8) ** -0.4 * (LORA_RATE if config.lora else 1)
         arguments.learning_rate = config.learning_rate or rate
         self.parallel = place(model, hardware, self.plan.sharded)

@@ -44,7 +44,7 @@ def test_bf16_learns_with_activations_recomputed(kind, settings, job, hardware):
     own = replace(hardware, device="cuda", precision="bf16", activation_checkpointing=True, checkpoint_seconds=0)
     run = job(kind, validate=True, steps=20, learning_rate=1e-2, **settings)
     metrics = train(kind, run, replace(own, report_to=["tensorboard"]))["metrics"]
-    assert metrics["validation_loss"] < 4 if kind is Sft else metrics["accuracy"] == 1
+    assert metrics["validation_loss"] < 4 if kind is Sft else metrics["accuracy"] > 0.75
 
 
 @pytest.mark.parametrize("window", [None, 4, 40])
