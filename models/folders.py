@@ -57,6 +57,8 @@ def load_reward_model(source: Source, device: str, trained: bool, dtype: torch.d
         raise UserError(f"{source.path} is not a reward model. `herder reward` trains one.")
     options = {} if trained else {"num_labels": 1}
     loaded = load(source, device, AutoModelForSequenceClassification, dtype=dtype, **options)
+    if trained and loaded.format.taught:
+        raise UserError(f"{source.path} has no chat template, so the form in which it reads dialogs is not known.")
     if not hasattr(loaded.model, "score") or loaded.model.config.num_labels != 1:
         raise UserError(f"{source.path} cannot be a reward model: it takes a decoder with one score for each token.")
     return loaded

@@ -1,14 +1,20 @@
-"""When a trainer saves, and which of its checkpoints are kept."""
+"""What a trainer saves and when, and which of its checkpoints are kept."""
 
 import shutil
 import time
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import TrainerCallback
 
 from ..hardware import Hardware
 from ..ranks import counting, everyones
+from .parallel import gathered, split_like
+
+
+def latest_checkpoint(folder: Path) -> Path | None:
+    return max(whole_checkpoints(folder), default=None)
 
 
 def whole_checkpoints(folder: Path) -> list[Path]:
@@ -56,3 +62,42 @@ class Supervisor(TrainerCallback):
             discard(failed[0])
         everyones(None, self.hardware)
         return max(set(kept) - set(failed), default=None)
+
+
+class Checkpointing:
+    """Takes the place of the trainer's own saving and loading, which know nothing of our ranks."""
+
+    learner: Any
+    supervisor: Supervisor
+    hardware: Hardware
+    state: Any
+    optimizer: Any
+    lr_scheduler: Any
+
+    def moving_parts(self) -> dict[str, Any]:
+        """What a checkpoint holds beside the model."""
+        return {"optimizer": self.optimizer.state_dict(), "scheduler": self.lr_scheduler.state_dict()}
+
+    def restore_parts(self, parts: dict[str, Any]) -> None:
+        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+        for index, state in parts["optimizer"]["state"].items():
+            state.update({name: split_like(weights[index], value) for name, value in state.items()})
+        self.optimizer.load_state_dict(parts["optimizer"])
+        self.lr_scheduler.load_state_dict(parts["scheduler"])
+
+    def _save_checkpoint(self, *_: Any) -> None:
+        """Whole tensors, so that any number of ranks can go on from them."""
+        folder = self.supervisor.folder / "partial"
+        if self.hardware.rank == 0:
+            shutil.rmtree(folder, ignore_errors=True)
+        self.learner.save(folder, "A checkpoint", self.hardware)
+        parts = gathered(self.moving_parts(), self.hardware)
+        if self.hardware.rank == 0:
+            torch.save(parts, folder / "optimizer.pt")
+            self.state.save_to_json(str(folder / "trainer_state.json"))
+
+    def _load_from_checkpoint(self, *_: Any) -> None:
+        """The model came from there."""
+
+    def _load_optimizer_and_scheduler(self, checkpoint: Any) -> None:
+        self.restore_parts(torch.load(Path(checkpoint, "optimizer.pt"), map_location="cpu", weights_only=True))

@@ -172,9 +172,8 @@ def finetune(
 
         steps = sum(stage.metrics["steps"] for stage in as_long_as) or config.steps
         rows, checks = rows_of(dialogs, "dialogs"), rows_of(dialogs[:1], "validation")
-        return fit(
-            Sft, hardware, workspace, draft, base, rows, checks, config.model_copy(update={"steps": steps}), seed
-        )
+        lasting = config.model_copy(update={"steps": steps})
+        return fit(Sft, hardware, workspace, draft, base, rows, checks, lasting, seed)
 
     return workspace.build("SFT", step, work)
 
@@ -216,11 +215,8 @@ def average_models(
     def work(draft: Draft) -> Outcome:
         from .averaging import average
 
-        return {
-            "metrics": average(
-                draft, models, settings["weights"], rows_of([checks] if checks else [], "answers"), hardware
-            )
-        }
+        rows = rows_of([checks], "answers") if checks else []
+        return {"metrics": average(draft, models, settings["weights"], rows, hardware)}
 
     return workspace.build("averaging", step, work)
 

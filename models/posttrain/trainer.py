@@ -3,11 +3,9 @@
 import logging
 import math
 import os
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar, NoReturn
 
@@ -25,9 +23,9 @@ from ..hardware import Hardware
 from ..memory import plan_training, trained_values
 from ..prefix import PrefixBatch, Tree, cut_passes, log_probs_of, pack, taking_batches, token_logits
 from ..ranks import everyones
-from .checkpoints import Supervisor, whole_checkpoints
+from .checkpoints import Checkpointing, Supervisor, latest_checkpoint
 from .encoding import Examples
-from .parallel import gathered, place, reshard, split_like, syncing
+from .parallel import place, reshard, syncing
 from .reporting import combine, reporting
 from .training import Job, Learner
 
@@ -47,7 +45,7 @@ def shuffled_batches(trees: Sequence[Tree], size: int, seed: int, epoch: int, st
     return batches
 
 
-class PrefixTraining:
+class PrefixTraining(Checkpointing):
     """Stands before one of TRL's trainers. Every rank runs the whole loop, and takes its share of each batch."""
 
     arguments: ClassVar[Any]
@@ -59,9 +57,6 @@ class PrefixTraining:
 
     args: Any
     model: Any
-    state: Any
-    optimizer: Any
-    lr_scheduler: Any
     _metrics: Any
 
     def __init__(
@@ -200,7 +195,7 @@ class PrefixTraining:
 
     def fit(self: Any) -> Outcome:
         self.remove_callback(PrinterCallback)
-        latest = max(whole_checkpoints(self.job.draft.scratch), default=None)
+        latest = latest_checkpoint(self.job.draft.scratch)
         with reporting(self.args.report_to):
             self.train(resume_from_checkpoint=latest and str(latest))
         # No loss has been computed with what the last step made.
@@ -213,34 +208,6 @@ class PrefixTraining:
         if self.held_out.counts["read"]:
             metrics["validation"] = self.held_out.counts
         return {"counts": self.examples.counts, "metrics": metrics}
-
-    def moving_parts(self) -> dict[str, Any]:
-        """What a checkpoint holds beside the model."""
-        return {"optimizer": self.optimizer.state_dict(), "scheduler": self.lr_scheduler.state_dict()}
-
-    def restore_parts(self, parts: dict[str, Any]) -> None:
-        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
-        for index, state in parts["optimizer"]["state"].items():
-            state.update({name: split_like(weights[index], value) for name, value in state.items()})
-        self.optimizer.load_state_dict(parts["optimizer"])
-        self.lr_scheduler.load_state_dict(parts["scheduler"])
-
-    def _save_checkpoint(self, *_: Any) -> None:
-        """Whole tensors, so that any number of ranks can go on from them."""
-        folder = self.job.draft.scratch / "partial"
-        if self.hardware.rank == 0:
-            shutil.rmtree(folder, ignore_errors=True)
-        self.learner.save(folder, f"{self.title} (a checkpoint)", self.hardware)
-        parts = gathered(self.moving_parts(), self.hardware)
-        if self.hardware.rank == 0:
-            torch.save(parts, folder / "optimizer.pt")
-            self.state.save_to_json(str(folder / "trainer_state.json"))
-
-    def _load_from_checkpoint(self, *_: Any) -> None:
-        """The model came from there."""
-
-    def _load_optimizer_and_scheduler(self, checkpoint: Any) -> None:
-        self.restore_parts(torch.load(Path(checkpoint, "optimizer.pt"), map_location="cpu", weights_only=True))
 
     def _prepare_dataset(self, dataset: Dataset, *_: Any) -> Dataset:
         return dataset

@@ -14,7 +14,7 @@ from ..architecture import context_length, shares_prefixes
 from ..folders import Loaded, load_format, read_config, save_model
 from ..hardware import Hardware
 from .arguments import trl_config
-from .checkpoints import whole_checkpoints
+from .checkpoints import latest_checkpoint
 from .encoding import Examples
 from .parallel import gathered
 
@@ -60,7 +60,7 @@ def encode(kind: Any, job: Job) -> tuple[Examples, Examples]:
 def restore(kind: Any, job: Job, hardware: Hardware) -> Learner:
     """On the CPU, since it may have to be split before it fits on the device."""
     torch.manual_seed(job.seed)
-    latest, lora = max(whole_checkpoints(job.draft.scratch), default=None), job.config.lora
+    latest, lora = latest_checkpoint(job.draft.scratch), job.config.lora
     loaded = kind.load(Source(str(latest / "model"), "") if latest and not lora else job.start)
     shares_prefixes(loaded.model)
     if not lora:

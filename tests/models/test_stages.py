@@ -119,3 +119,22 @@ def test_ranks_sample_and_score_as_one_process_does(herder, base, rankings, json
         herder("sample", "--model", base, "--prompts", pairs, "--reward", "reward", "--out", ranks, *settings)
     one, two = ([sample for row in read_jsonl(f"{n}/samples.jsonl") for sample in row["samples"]] for n in (1, 2))
     assert two == [sample | {"reward": pytest.approx(sample["reward"], abs=1e-4)} for sample in one]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("HERDER_TEST_SERVER" not in os.environ, reason="needs a server's command in HERDER_TEST_SERVER")
+def test_a_real_servers_greedy_samples_are_herders_own(herder, jsonl):
+    """The command must serve SmolLM2-135M-Instruct in fp32."""
+    prompts = jsonl("prompts.jsonl", [{"prompt": "What is the capital of France?"}, {"prompt": "Tell a long story."}])
+    words = ["sample", "--model", "HuggingFaceTB/SmolLM2-135M-Instruct", "--prompts", prompts, "--k", 2]
+    settings = ["--set=posttrain.sampling={temperature: 0, max_new_tokens: 16}", "--set=engine.precision=fp32"]
+    herder(*words, *settings, "--out", "own")
+    herder(
+        *words,
+        *settings,
+        "--out",
+        "served",
+        f"--set=posttrain.sampling.server.command={os.environ['HERDER_TEST_SERVER']}",
+    )
+    assert (served := read_jsonl("served/samples.jsonl")) == read_jsonl("own/samples.jsonl")
+    assert [row["samples"][0]["stopped"] for row in served] == [True, False]
