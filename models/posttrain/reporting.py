@@ -1,8 +1,9 @@
 """A step's metrics, and the trackers that are told of them."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 FROM_LOGITS = {"entropy", "mean_token_accuracy", "logits/chosen", "logits/rejected"}
 EXTREMES = {"min_reward": min, "max_reward": max}
@@ -26,6 +27,8 @@ def reporting(trackers: Sequence[str]) -> Iterator[None]:
     import wandb
 
     try:
-        yield
+        # The trainer prints notes about W&B, and stdout is for the result.
+        with redirect_stdout(sys.stderr):
+            yield
     finally:
         wandb.finish()
