@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
+from ..arrays import kernel
 from ..engine.worker import loading
 
 SPACE, SYMBOL, DIGIT, LETTER, UNSPACED = range(5)
@@ -70,7 +71,7 @@ def decode(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     return int(code), at + size
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def scan(
     data: np.ndarray,
     offsets: np.ndarray,
@@ -201,4 +202,4 @@ def segment(texts: pa.Array | pa.ChunkedArray, symbols: bool = False) -> Segment
     words = [np.empty(most, kind) for kind in (np.uint64, np.uint8, np.uint16)]
     others = [np.empty(lines, np.uint64), *(np.zeros(n, np.int64) for n in (lines + 1, lines, lines, len(offsets)))]
     count = scan(data, offsets, *tables(), symbols, *words, *others)
-    return Segments(*(array[:count] for array in words), *others, offsets)
+    return Segments(*[*(array[:count] for array in words), *others, offsets])
