@@ -1,6 +1,7 @@
 """The layouts in which people keep dialogs, prompts and preferences, read into TRL's conversational ones."""
 
 import json
+import math
 import re
 from typing import Any, get_args
 
@@ -20,19 +21,8 @@ ANSWERS = ("completion", "output", "response", "answer")
 SAMPLES = ("samples", "responses", "completions")
 TIES = ("tie", "tied", "equal", "same")
 GRADES = (("score_chosen", "score_rejected"), ("chosen_score", "rejected_score"), ("chosen_rating", "rejected_rating"))
-KNOWN = {
-    *RANKS,
-    *CONVERSATIONS,
-    *QUESTIONS,
-    *ANSWERS,
-    *SAMPLES,
-    "input",
-    "context",
-    "system",
-    "history",
-    "tools",
-    "strength",
-}
+KNOWN = {*RANKS, *CONVERSATIONS, *QUESTIONS, *ANSWERS, *SAMPLES, *(name for pair in GRADES for name in pair)}
+KNOWN |= {"input", "context", "system", "history", "tools", "strength"}
 
 
 class BadLayout(Exception):
@@ -208,9 +198,17 @@ def read_tools(row: Row) -> Row:
     return {"tools": [t if "function" in t else {"type": "function", "function": t} for t in tools]} if tools else {}
 
 
+def read_grade(row: Row, name: str) -> float:
+    """NaN, which equals nothing, if there is none. A spreadsheet may have written 4 as 4,0."""
+    try:
+        return float(str(row.get(name)).replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
 def read_strength(row: Row) -> Row:
     strength = re.sub(r"[\s-]+", "_", str(row.get("strength", "")).strip().lower())
-    if strength in TIES or any(row.get(won, "") != "" and row[won] == row.get(lost) for won, lost in GRADES):
+    if strength in TIES or any(read_grade(row, won) == read_grade(row, lost) for won, lost in GRADES):
         return {"tied": True}
     if strength and strength not in STRENGTHS:
         raise BadLayout(f'"strength" is {row["strength"]!r}, but should be one of {", ".join(STRENGTHS)} or tie.')

@@ -53,7 +53,7 @@ def test_a_bad_row_is_named_with_its_line(tmp_path, jsonl):
 
 def test_bad_rows_are_skipped_and_counted_only_if_asked(tmp_path, jsonl):
     pair = {"prompt": "Q", "chosen": "A", "rejected": "B"}
-    rows = [pair, {"prompt": "Q"}, pair | {"strength": "Tie"}, pair | {"score_chosen": 0, "score_rejected": 0}]
+    rows = [pair, {"prompt": "Q"}, pair | {"strength": "Tie"}, pair | {"score_chosen": "0.0", "Score_Rejected": 0}]
     file = Path(
         jsonl("prefs.jsonl", [*rows, pair | {"rejected": "A"}, pair | {"score_chosen": 2, "score_rejected": 1}])
     )
