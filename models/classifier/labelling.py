@@ -34,11 +34,12 @@ Replies = Iterator[tuple[str, dict[str, Any]]]
 
 def ask_server(config: Labelling, seed: int, questions: dict[str, str], _: Path) -> Replies:
     options = {"max_tokens": config.max_new_tokens, "temperature": config.temperature}
+    drawn = seed if config.temperature else None  # Not every server takes a seed.
     with connect(config.server, config.model or "") as client:
 
         def ask(key: str) -> dict[str, Any]:
             try:
-                [reply] = client.chat([{"role": "user", "content": questions[key]}], 1, seed, **options)
+                [reply] = client.chat([{"role": "user", "content": questions[key]}], 1, drawn, **options)
             except Refused as refusal:
                 return {"refused": str(refusal)}
             return {"text": reply.text, "stopped": reply.finish_reason != "length"}
@@ -84,7 +85,7 @@ def label(
     labelled, others = [], []
     for document, reply in zip(documents, map(known.__getitem__, keys), strict=True):
         row = document | {"answer": reply.get("refused") or reply["text"], "labelled_by": "model", "model": labeller}
-        if (verdict := None if "refused" in reply else rubric.verdict(reply["text"])) is not None:
+        if (verdict := None if "refused" in reply else rubric.verdict(reply["text"], reply["stopped"])) is not None:
             labelled.append(row | {rubric.column: verdict})
         else:
             reason = "refused" if "refused" in reply else "unparseable" if reply["stopped"] else "unparseable_cut_off"
