@@ -6,7 +6,9 @@ seed: 0
 corpus:
   # WARC, WET, HTML, JSONL, Parquet and more. This one is made from Python's own documentation and library.
   inputs: [example://crawl]
-  # Language, URL, MinHash and line dedup, heuristics and the quality score all run with their defaults.
+  # Language, URL, MinHash and line dedup, the paper's heuristics and the quality score run with their defaults.
+  # Its almanac pages are lists of words, which Gopher's rules would drop.
+  heuristics: {gopher: null}
 
 tokenizer:
   vocabulary: 1520
