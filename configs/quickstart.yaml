@@ -41,7 +41,7 @@ posttrain:
   rule: herder.core.example.task:score
   control: true
   preferences: {per_round: 800, temperature: 0.8, max_new_tokens: 26}
-  reward: {learning_rate: 1e-3, steps: 100, batch_size: 16}
+  reward: {learning_rate: 3e-3, steps: 100, batch_size: 16}
   sampling: {k: 10, prompts_per_round: 80, max_new_tokens: 26}
   sft: {learning_rate: 4e-3, steps: 130, batch_size: 16}
   dpo: {learning_rate: 1e-4, batch_size: 16}
