@@ -80,6 +80,8 @@ def summary(result: dict[str, Any], out: str, workspace: Path | None) -> None:
     for name, key in (("documents", "corpus"), ("model", "model")):
         if key in result:
             say(f"{name.capitalize() + ':':<11}{nearby(f'{out}/{name}')}")
+    if "://" in out:  # Commands take a model only from a disk.
+        return
     if "post_training" in result:
         say(f"Next:      {command('chat', Path(out, 'model'))}")
     elif "model" in result:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...core.artifacts import Draft, Outcome, Step, ensure
+from ...core.artifacts import Artifact, Draft, Outcome, Step, ensure
 from ...core.documents import Counts
 from ...core.files import File
 from ...core.storage import read_table, write_table
@@ -21,7 +21,7 @@ from .lists import ascii_host, parse_domain, parse_url, read_entries
 from .sites import hosts_of
 
 
-def compile_list(file: File, kind: str, artifacts: Path) -> Path:
+def compile_list(file: File, kind: str, artifacts: Path) -> Artifact:
     def work(draft: Draft) -> Outcome:
         found = list(read_entries(file, parse_domain if kind == "domain" else parse_url, kind))
         places, entries = ([own[part] for own in found] for part in range(2))
@@ -29,9 +29,9 @@ def compile_list(file: File, kind: str, artifacts: Path) -> Path:
         columns = {"key": hashes(entries), "place": pa.array(places, pa.string())}
         table = pa.table(columns | {"prefix": pa.array(prefixes, pa.string())})
         write_table(draft.path / "list.parquet", table.sort_by("key"))
-        return {}
+        return {"metrics": {"entries": len(entries)}}
 
-    return ensure(artifacts, Step("block-list", 1, {"kind": kind}, {"file": file.fingerprint}), work).path
+    return ensure(artifacts, Step("block-list", 1, {"kind": kind}, {"file": file.fingerprint}), work)
 
 
 class Listed:
@@ -63,11 +63,11 @@ read_compiled = lru_cache(64)(loading()(Listed))
 class BlockList:
     name: str
     kind: str
-    compiled: Path
+    compiled: Artifact
 
     def places(self, urls: pa.ChunkedArray) -> pa.Array:
         """For each URL, the place in the list that blocks it, or null."""
-        listed = read_compiled(self.compiled)
+        listed = read_compiled(self.compiled.path)
         if self.kind == "URL":
             rows = listed.find([parse_url(url.strip().replace(" ", "%20")) or "" for url in urls.to_pylist()])
         else:
@@ -90,4 +90,6 @@ def run(jobs: Jobs, shards: list[Shard], domains: list[File], urls: list[File]) 
     files = [*((file, "domain") for file in domains), *((file, "URL") for file in urls)]
     lists = [BlockList(file.name, kind, compile_list(file, kind, jobs.workspace.artifacts)) for file, kind in files]
     counts = jobs.run("shards", partial(block_shard, lists, jobs.draft), shards)
-    return {"counts": conclude(jobs.draft, "the block lists", shards, counts)}
+    empty = (own for own in lists if not own.compiled.metrics["entries"])
+    notices = [f"{own.name}: it lists no {own.kind}, and blocks nothing." for own in empty]
+    return {"counts": conclude(jobs.draft, "the block lists", shards, counts), "notices": notices}

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 from ...core.errors import UserError
 from ...core.files import File, open_file
@@ -33,7 +34,7 @@ def read_list(file: File) -> Iterator[tuple[int, str]]:
         number = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{file.name}, line {number}: this is not UTF-8. Save the list as UTF-8.") from None
     for number, line in enumerate(lines, 1):
-        if (line := line.lstrip("\ufeff").strip()).strip(',;"\t ') and not line.startswith(("#", "!", "// ")):
+        if (line := line.lstrip("\ufeff").strip()).strip(',;"\t ') and not line.startswith(("#", "!", "// ", "```")):
             yield number, line
 
 
@@ -77,7 +78,7 @@ def read_entries(file: File, parse: Parse, what: str) -> Iterator[tuple[str, str
         elif begun or re.match(r"\S*\w[./]\w", cells[0]):
             raise UserError(f"{file.name}, {place}: {cells[entries.index(None)][:80]!r} is not a {what}.")
         heading = heading or (place, cells)
-    if heading and heading[1] and not begun:
+    if heading and heading[1] and not begun and heading[1][0].lower() not in COLUMNS:
         raise UserError(f"{file.name} lists no {what}. At {heading[0]} it has {' '.join(heading[1])[:80]!r}.")
 
 
@@ -99,11 +100,17 @@ def line_cells(file: File, parse: Parse) -> Iterator[tuple[str, list[str]]]:
 
 def table_cells(file: File, parse: Parse) -> Iterator[tuple[str, list[str]]]:
     """One column: that which a header names, or else the first that holds an entry."""
-    column, separator = None, ","
-    for number, line in read_list(file):
+    column, separator, lines = None, ",", read_list(file)
+    for number, line in lines:
         if column is None:
             separator = max("\t;,|", key=line.count) if not parse(line) or parse is parse_domain else "\t"
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+        # The reader takes more lines only while a quoted cell is open.
+        rest = chain([line], (more for _, more in lines))
+        rows = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            cells = [cell.strip() for cell in next(rows)]
+        except csv.Error:
+            raise UserError(f"{file.name}, line {number}: a quotation mark is not closed, or not doubled.") from None
         if column is None:
             named = [place for place, cell in enumerate(cells) if cell.lower() in COLUMNS]
             column = next(iter(named or [place for place, cell in enumerate(cells) if parse(cell)]), None)

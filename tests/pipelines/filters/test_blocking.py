@@ -22,7 +22,7 @@ def entries(tmp_path, name, content, parse=parse_domain):
         ("a.txt", "https://bad.org/, .bücher.de"),
         ("hosts", "127.0.0.1 localhost\n::1 ip6-localhost\n0.0.0.0 bad.org\t#ads\n0.0.0.0\tbücher.de"),
         ("a.txt", "[Adblock Plus 2.0]\n! Title: ads\n||bad.org^\n||bücher.de^"),
-        ("a.csv", 'Blocked sites;;\nfound by;Domain;note\nann.lee;bad.org;"a; b"\n;;\nbo.chan;bücher.de;'),
+        ("a.csv", 'Blocked sites;;\nfound by;Domain;note\nann.lee;bad.org;"a;\nb"\n;;\nbo.chan;bücher.de;'),
         ("a.csv", "bad.org,adult\nbücher.de,spam"),
         ("a.jsonl", '{"n": 1, "Domain": "bad.org"}\n{"n": 2, "Domain": "bücher.de"}'),
         ("a.txt.gz", gzip.compress("bad.org\nbücher.de\n".encode())),
