@@ -28,7 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 2
     # The libraries make a million objects as they load, and the collector would go through them again and again.
-    gc.set_threshold(100_000)
+    if "inputs" in options:
+        gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
         getattr(import_module(f".{options.module}", __package__), f"{options.command}_command")(options)

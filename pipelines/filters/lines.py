@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ...core.recipe.filters import Gopher
 from ..engine.worker import loading
 from ..shards import LINE_RULES
 from ..text import tokens as t
@@ -52,7 +53,9 @@ class LineRules(NamedTuple):
     def of(cls, limits: dict[str, Any]) -> "LineRules":
         own = {name: limits[f"c4.{name}"] for name in cls._fields[1:-1]}
         own["boilerplate"] = tuple(own["boilerplate"] or ())
-        return cls(limits["max_line_repetition"], **own, stop_words=tuple(limits["gopher.stop_words"] or ()))
+        return cls(
+            limits["max_line_repetition"], **own, stop_words=tuple(limits["gopher.stop_words"] or Gopher().stop_words)
+        )
 
 
 @lru_cache(16)
