@@ -8,7 +8,7 @@ run: .venv/installed
 	$(BIN)/herder run quickstart
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 # mypy needs the package's name, so it sees the repository through a link called herder.
 lint: .venv/installed-dev
