@@ -6,7 +6,9 @@ seed: 0
 corpus:
   # WARC, WET, HTML, JSONL, Parquet and more. This one is made from Python's own documentation and library.
   inputs: [example://crawl]
-  # Language, URL, MinHash and line dedup, heuristics and the quality score all run with their defaults.
+  # Language, URL, MinHash and line dedup, the paper's heuristics and the quality score run with their defaults.
+  # Its almanac pages are lists of words, which Gopher's rules would drop.
+  heuristics: {gopher: null}
 
 tokenizer:
   vocabulary: 1520
@@ -39,7 +41,7 @@ posttrain:
   rule: herder.core.example.task:score
   control: true
   preferences: {per_round: 800, temperature: 0.8, max_new_tokens: 26}
-  reward: {learning_rate: 1e-3, steps: 100, batch_size: 16}
+  reward: {learning_rate: 3e-3, steps: 100, batch_size: 16}
   sampling: {k: 10, prompts_per_round: 80, max_new_tokens: 26}
   sft: {learning_rate: 4e-3, steps: 130, batch_size: 16}
   dpo: {learning_rate: 1e-4, batch_size: 16}
