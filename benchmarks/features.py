@@ -93,11 +93,13 @@ def main() -> None:
             seconds = sorted(passes, key=Counter.total)[1]
             parts = ", ".join(f"{part} {size / own:.0f}" for part, own in seconds.items())
             print(f"{Path(name).name}, {size:.1f} MB: {size / seconds.total():.1f} MB/s ({parts})")
+            speed = size / (seconds.total() - seconds["personal data"])
+            print(f"  without personal data: {speed:.1f} MB/s")
             if args.datatrove_python:
                 sample = texts[::PEER_SAMPLE]
                 peer = subprocess.check_output([args.datatrove_python, "-c", PEER], input=json.dumps(sample), text=True)
                 rate = sum(len(text.encode()) for text in sample) / 1e6 / float(peer)
-                print(f"  datatrove: {rate:.2f} MB/s, so herder is {size / seconds.total() / rate:.0f}× as fast")
+                print(f"  datatrove: {rate:.2f} MB/s, so herder is {speed / rate:.0f}× as fast")
 
 
 if __name__ == "__main__":

@@ -148,10 +148,6 @@ FINDERS = (
     ),
     Finder("email", emails, rf"(?:{AT})[{NAME}]"),
     Finder("ip_address", ip_addresses, r"\d\.\d+\.\d+\.\d|[23][0-9A-Fa-f]{3}:[0-9A-Fa-f]*:"),
-    Finder(
-        "phone",
-        phones,
-        rf"{DIGIT_RUN}(?:{JOINT}{DIGIT}){{2}}|(?:[+＋]|(?i:{CUES}|{UNSPACED_CUES})\D{{0,24}}){JOINT}{DIGIT_RUN}",
-    ),
+    Finder("phone", phones, rf"{DIGIT_RUN}(?:{JOINT}{DIGIT}){{2}}|[+＋]|{UNSPACED_CUES}|[Тт]ел|ТЕЛ|\b(?i:{CUES})\b"),
 )
 KINDS = tuple(finder.kind for finder in FINDERS)

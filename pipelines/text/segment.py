@@ -132,7 +132,9 @@ def owners(bounds: np.ndarray) -> np.ndarray:
 
 def buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     """The texts' bytes, and where each begins."""
-    texts = (texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts).cast(pa.large_string())
+    if isinstance(texts, pa.ChunkedArray):  # Combining copies even one chunk.
+        texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
+    texts = texts.cast(pa.large_string())
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
     # One type for every call, or Numba compiles the kernel twice.

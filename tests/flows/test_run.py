@@ -87,7 +87,7 @@ def test_a_second_run_does_no_work_and_no_result_names_this_machine(finished):
     [
         ("posttrain.dpo.beta=0.2", "round 1 · DPO", "beta: 0.1 → 0.2", "round 1 · SFT"),
         ("posttrain.rounds=3", "round 3 · preferences", "new", "round 2 · DPO"),
-        ("pretrain.annealing.tokens=9K", "budget", "budgets.annealing: 8192 → 9216", "pretraining · long context 128"),
+        ("pretrain.annealing.tokens=9K", "budget", "budgets.annealing: 8192 → 9216", "pretraining · long context"),
         ("corpus.heuristics.min_words=9", "corpus · heuristics", "min_words: 50 → 9", "corpus · dedup"),
         ("engine.precision=bf16", "pretraining · initial stage", "precision: fp32 → bf16", "corpus · tokens"),
         ("engine.workers=5", None, None, "control · test"),
@@ -114,7 +114,7 @@ def kill_once(project, pattern):
 
 MID_STAGE = [
     "prefect/prefect.db",
-    "artifacts/dedup/*.draft/.scratch/minhash/bands/*",
+    "artifacts/dedup/*.draft/.scratch/bands/*",
     "artifacts/pretrain/*.draft/.scratch/checkpoint.safetensors",
     "artifacts/reward/*.draft/.scratch/whole-*",
 ]
