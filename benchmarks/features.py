@@ -17,13 +17,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from herder.core.allocator import keep_freed_memory
 from herder.core.inputs import find_file
 from herder.core.recipe.corpus import Corpus, MinHash
 from herder.core.recipe.schema import Engine
 from herder.core.workspace import Workspace
 from herder.pipelines.arrays import from_lists
 from herder.pipelines.dedup.fingerprints import fingerprint
-from herder.pipelines.engine.worker import keep_freed_memory
 from herder.pipelines.filters.divergence import BUCKETS, Reference, pooled
 from herder.pipelines.filters.heuristics import pieces_of, read_words
 from herder.pipelines.filters.lines import LineRules

@@ -4,11 +4,11 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ..core.artifacts import MANIFEST, read_json
+from ..core.artifacts import MANIFEST
 from ..core.errors import UserError
 from ..core.recipe.load import PRESETS, find_recipe, preset_names
 from ..core.recipe.schema import Recipe
-from ..core.storage import file_names, local_side, place
+from ..core.storage import file_names, local_side, place, read_json
 from . import display
 from .options import recipe_from, report
 from .parser import WORKSPACE

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..core.artifacts import MANIFEST, read_json
+from ..core.artifacts import MANIFEST
 from ..core.errors import UserError
 from ..core.imports import import_answers, import_dialogs, import_preferences, import_prompts
 from ..core.inputs import find_function, find_model, find_tokens
 from ..core.publish import publish
 from ..core.recipe.posttrain import Posttrain
+from ..core.storage import read_json
 from ..core.workspace import Workspace
 from ..flows.recipe import follow_recipe, pretraining
 from ..flows.summary import result_files, summarise

@@ -18,7 +18,6 @@ import xxhash
 from .documents import Counts
 from .errors import UserError
 from .storage import (
-    atomically,
     copy_file,
     file_sizes,
     is_remote,
@@ -28,8 +27,6 @@ from .storage import (
     remove_folder,
     write_json,
 )
-
-__all__ = ["atomically", "read_json", "write_json"]
 
 FORMAT = 1
 MANIFEST = "manifest.json"

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
 
-from .artifacts import read_json, write_json
 from .errors import UserError
+from .storage import read_json, write_json
 
 NOTES, FASTTEXT_FILE = "classifier.json", "model.bin"
 LABEL = "__label__"

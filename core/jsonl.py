@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .artifacts import atomically
+from .storage import atomically
 
 
 def write_jsonl(path: Path, rows: Iterable[dict[str, Any]]) -> None:

@@ -4,10 +4,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .artifacts import MANIFEST, Artifact, file_digest, read_json, write_json
+from .artifacts import MANIFEST, Artifact, file_digest
 from .errors import UserError
 from .files.remote import stat_of
-from .storage import copy_file, file_sizes, is_remote, locator, locked, make_folder, place, remove_folder
+from .storage import (
+    copy_file,
+    file_sizes,
+    is_remote,
+    locator,
+    locked,
+    make_folder,
+    place,
+    read_json,
+    remove_folder,
+    write_json,
+)
 
 PRIVATE, ORIGIN = ".herder", "workspace.json"
 LITTER = {".DS_Store", "Thumbs.db", "lost+found"}

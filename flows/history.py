@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..core.artifacts import read_json, write_json
+from ..core.storage import read_json, write_json
 from ..core.workspace import Visit
 
 

@@ -1,18 +1,16 @@
 """Estimates of what fits on a device. If one is too bold, `spread` starts again with less."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from ..core.allocator import keep_freed_memory, return_freed_memory
 from .hardware import Hardware
 
 # Larger passes are no faster on a GPU. On a CPU they are slower, once a layer's activations outgrow the cache.
 GPU_PASS_TOKENS, CPU_PASS_VALUES = 16384, 1 << 20
 # A weight that is trained also has a gradient and Adam's two moments.
 TRAINED_BYTES = 12
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 class Plan(NamedTuple):
@@ -77,17 +75,12 @@ def cache_bytes(model: Any, hardware: Hardware) -> int:
 
 @contextmanager
 def keeping_freed_memory(hardware: Hardware) -> Iterator[None]:
-    """glibc returns large blocks to the system at once, and each pass would then fault all its pages in again."""
-    if hardware.device != "cpu" or platform.libc_ver()[0] != "glibc":
+    """Between the passes of a model on a CPU."""
+    if hardware.device != "cpu":
         yield
         return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_TRIM_THRESHOLD, -1)
-    libc.mallopt(M_MMAP_THRESHOLD, 1 << 29)
+    keep_freed_memory(1 << 29, -1)
     try:
         yield
     finally:
-        # Where glibc's own tuning ends up.
-        libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
-        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        libc.malloc_trim(0)
+        return_freed_memory()

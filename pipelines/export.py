@@ -44,7 +44,9 @@ def add_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
 
 
 def counted(column: pa.Array | pa.ChunkedArray) -> dict[str, int]:
-    return {own["values"]: own["counts"] for own in column.value_counts().to_pylist()}
+    """Of the commonest values, since every row may have a source of its own."""
+    counts = column.value_counts().sort("descending", by="counts")[: 10 * LISTED_SOURCES]
+    return {own["values"]: own["counts"] for own in counts.to_pylist()}
 
 
 @dataclass
@@ -62,9 +64,8 @@ class Export:
             ledger.record(pa.table({"redactions": pa.array(redactions.sum(1), pa.int32(), mask=~ledger.alive)}))
         self.write_dropped(ledger, names)
         self.write_ledger(ledger, names, sizes[1] < (1 - CHANGED) * sizes[0])
-        kept = {name: ledger[name] for name in ("language", "domain") if name in ledger.columns} | {
-            "source": names["source"]
-        }
+        kept = {name: ledger[name] for name in ("language", "domain") if name in ledger.columns}
+        kept["source"] = names["source"]
         return {f"{name}s": counted(column.filter(ledger.alive)) for name, column in kept.items()} | {
             "redacted": dict(zip(KINDS, redactions.sum(0).tolist(), strict=True)),
             "bytes": {"text": int(sizes[1].sum())},

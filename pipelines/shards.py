@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
 from ..core.artifacts import Artifact, Draft, Outcome, Step, ensure
 from ..core.documents import Counts, add_counts, tally
@@ -184,15 +183,6 @@ def line_lists(rows: np.ndarray, lines: Sequence[int] | np.ndarray, count: int) 
     """For each of `count` rows, its line numbers. `rows` is sorted."""
     offsets = np.searchsorted(rows, np.arange(count + 1)).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, pa.array(lines, pa.int32()))
-
-
-def content_key(*arrays: np.ndarray | pa.ListArray) -> str:
-    digest = xxhash.xxh3_128()
-    for array in arrays:
-        parts = [array] if isinstance(array, np.ndarray) else [array.value_lengths(), array.flatten()]
-        for part in parts:
-            digest.update(np.asarray(part).tobytes())
-    return digest.hexdigest()
 
 
 def shards_of(artifacts: Path, stage: Artifact) -> list[Shard]:

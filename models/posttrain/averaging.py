@@ -15,9 +15,10 @@ import torch
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
-from ...core.artifacts import Draft, Source, atomically, read_json, write_json
+from ...core.artifacts import Draft, Source
 from ...core.dialogs import Row
 from ...core.errors import UserError
+from ...core.storage import atomically, read_json, write_json
 from ..folders import load_tokenizer, loading, read_config, save_tokenizer
 from ..hardware import Hardware
 from ..ranks import counting, spread

@@ -10,8 +10,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from trl import DPOConfig, DPOTrainer
 
-from ...core.artifacts import Draft, Outcome, Step, atomically, digest, ensure, locate
+from ...core.artifacts import Draft, Outcome, Step, digest, ensure, locate
 from ...core.recipe.posttrain import Dpo as Settings
+from ...core.storage import atomically
 from ..hardware import Hardware
 from ..prefix import PrefixBatch, token_log_probs
 from ..ranks import counting, everyones

@@ -1,7 +1,5 @@
 """What a worker does for each element of a job."""
 
-import ctypes
-import platform
 import secrets
 import threading
 import time
@@ -16,11 +14,10 @@ from typing import Any
 
 import xxhash
 
+from ...core.allocator import keep_freed_memory
 from ...core.artifacts import usage
 from ...core.errors import UserError
 from ...core.storage import write_json
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 @cache
@@ -36,14 +33,6 @@ def herder_version() -> str:
 def wrong_version(worker: str, theirs: str | None, ours: str) -> UserError:
     has = f"herder {theirs}" if theirs else "no herder, or an older one"
     return UserError(f"{worker} has {has}, and this command is herder {ours}. Install the same one on both.")
-
-
-@cache
-def keep_freed_memory() -> None:
-    """glibc gives each large array back to the system, and faulting the next one in takes a quarter of some jobs."""
-    if platform.libc_ver()[0] == "glibc":
-        for parameter, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 64 << 20)):
-            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 class Clock(threading.local):

@@ -105,20 +105,15 @@ def judged_by(setting: str, ledger: Ledger, books: np.ndarray) -> np.ndarray | b
     if setting in ("min_words", "max_personal_pages", "gopher.max_words") or setting.startswith("code."):
         return True
     if setting.startswith(PAGE_RULES):
-        plain = (ledger.array("prose_share") >= MIN_PROSE_SHARE) & (
-            ledger.array("technical_share") < MAX_TECHNICAL_SHARE
-        )
-        return plain & ~(ledger.array("words") > books)
+        prose, technical, words = map(ledger.array, ("prose_share", "technical_share", "words"))
+        return (prose >= MIN_PROSE_SHARE) & (technical < MAX_TECHNICAL_SHARE) & ~(words > books)
     return ledger.array("prose_words") >= MIN_PROSE_WORDS
 
 
 def rules() -> dict[str, tuple[str, str]]:
     """Each threshold's score and reason, in the order in which they are applied."""
     found = {}
-    for setting in [
-        *OWN_REASONS,
-        *sorted(off(*PAGE_RULES), key=lambda name: PAGE_RULES.index(name.split(".")[0] + ".")),
-    ]:
+    for setting in [*OWN_REASONS, *(name for family in PAGE_RULES for name in off(family))]:
         family, _, name = setting.rpartition(".")
         if name.startswith(("min_", "max_")):
             found[setting] = name[4:], OWN_REASONS.get(setting, f"{family}_{name[4:]}")

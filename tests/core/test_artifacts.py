@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 
-from herder.core.artifacts import Step, atomically, ensure, locate
+from herder.core.artifacts import Step, ensure, locate
 from herder.core.errors import UserError
 from herder.core.inputs import find_function, find_inputs, find_model
 from herder.core.publish import claim, publish
+from herder.core.storage import atomically
 from herder.core.workspace import Workspace
 
 STEP = Step("thing", 1, {"size": 2})
