@@ -54,8 +54,8 @@ def s3():
         patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
         patch.setenv("no_proxy", "127.0.0.1")
         patch.delenv("AWS_SESSION_TOKEN", raising=False)
-        place("s3://bucket").fs.mkdir("bucket")
-        yield place("s3://bucket")
+        place("s3://corpora").fs.mkdir("corpora")
+        yield place("s3://corpora")
     server.stop()
 
 
@@ -132,11 +132,11 @@ def test_s3_gives_the_same_bytes_though_a_worker_dies(cluster, recipe_for, s3, t
     expected = results(*built(tmp_path / "here", Engine(runner="FnApiRunner"), recipe_for()))
     (tmp_path / "flag").touch()
     cluster[1](2)
-    corpus, tokens = built("s3://bucket/work", Engine(address=cluster[0]), recipe_for(s3 / "crawl"))
+    corpus, tokens = built("s3://corpora/work", Engine(address=cluster[0]), recipe_for(s3 / "crawl"))
     assert str(corpus.path).startswith("s3://") and results(corpus, tokens) == expected
     assert not (tmp_path / "flag").exists() and not list(corpus.path.parent.parent.glob("dedup/*/.scratch/*"))
     publish(s3 / "out", corpus.manifest, corpus.files(), s3 / "work")
-    assert why("once", "s3://bucket/out")[0]["removed_lines"][0]["text"] == "Share this page."
+    assert why("once", "s3://corpora/out")[0]["removed_lines"][0]["text"] == "Share this page."
     (s3 / "out/documents/mine.txt").write_text("mine")
     with pytest.raises(UserError, match=r"holds documents/mine\.txt, which is not herder's"):
         publish(s3 / "out", {}, corpus.files())
