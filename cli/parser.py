@@ -27,7 +27,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--data": {"metavar": "FILE", "nargs": "+", "required": True, "help": "the rows to use"},
     "--dialogs": {"metavar": "FILE", "nargs": "+", "help": "seed dialogs"},
     "--prompts": {"metavar": "FILE", "nargs": "+", "help": "prompts to answer"},
-    "--task": {"metavar": "FILE", "nargs": "+", "required": True, "help": "prompts to answer"},
+    "--task": {"metavar": "FILE", "nargs": "+", "required": True, "help": "benchmarks' files, or your own"},
+    "--versus": {"metavar": "M", "help": "a second model, to compare example by example"},
+    "--judge": {"metavar": "M", "help": "a chat model that marks or compares answers"},
+    "--shots": {"metavar": "N", "help": "solved examples before each question"},
     "--eval": {"metavar": "FILE", "nargs": "+", "default": (), "help": "held-out rows to measure on"},
     "--reward": {"metavar": "DIR", "help": "a reward model"},
     "--rule": {"metavar": "FILE.py:NAME", "help": "a function that scores a response"},
@@ -43,7 +46,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--greedy": {"action": "store_true", "help": "add each model only if it improves the score on --eval"},
     "--dry-run": {"action": "store_true", "help": "show an example with its trained tokens marked, and train nothing"},
     "--benchmarks": {"metavar": "FILE", "nargs": "+", "help": "drop documents that hold these test sets' examples"},
-    "--budget": {"metavar": "TOKENS", "help": "check that the mix can give this many tokens, such as 2B"},
+    "--budget": {"metavar": "N", "help": "tokens that a mix must give, such as 2B, or FLOPs to size a run for"},
     "--url": {"metavar": "URL", "help": "ask this OpenAI-compatible server, such as http://localhost:8000/v1"},
     "--concurrency": {"metavar": "N", "type": positive, "help": "requests in flight (default: 8)"},
     "--rubric": {"metavar": "NAME", "help": "quality (the default), code, math, topic, or a text file"},
@@ -64,6 +67,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--label": {"metavar": "NAME", "help": "the label whose probability is the score"},
     "--threshold": {"metavar": "SCORE", "type": float, "help": "the lowest score that passes"},
     "--top": {"metavar": "SHARE", "type": float, "help": "the share of each language that passes, such as 0.1"},
+    "text": {"metavar": "TEXT", "help": "the text to go on from"},
+    "runs": {"metavar": "RUNS", "help": "a table of runs, or the output of `herder scaling sweep`"},
+    "--candidate": {"metavar": "INPUT", "nargs": "+", "required": True, "help": "the data set to value"},
     "--prompt": {"metavar": "TEXT", "help": "answer this and exit"},
     "--recipe": {"metavar": "RECIPE", "help": "take settings from this file or preset"},
     "--set": {"metavar": "KEY=VALUE", "action": "append", "default": [], "help": "change one setting"},
@@ -106,7 +112,13 @@ COMMANDS = {
         "all rounds of post-training",
         f"--model? --data? --dialogs --prompts --rule --out {STAGE} --device",
     ),
-    "eval": ("training", "answer prompts, and score the answers", f"model --task --rule --reward --out? {MODEL}"),
+    "eval": (
+        "evaluation",
+        "score a model on benchmarks, or on your own prompts",
+        f"model --task --shots --versus --rule --reward --judge --url --rubric --out? {MODEL}",
+    ),
+    "explain": ("explain", "show each step of a Llama 3 model's forward pass", "model text --json"),
+    "scaling": ("scaling", "decide what to train, by small experiments", ""),
     "chat": ("chat", "talk to a model", "model --prompt --recipe --set --device --json"),
 }
 # The purpose and options of each of a command's actions.
@@ -124,6 +136,12 @@ ACTIONS = {
             "score documents with a fastText file or a Hugging Face classifier, and keep the best",
             f"inputs --model? --as --label --threshold --top --languages {CORPUS} --device",
         ),
+    },
+    "scaling": {
+        "sweep": ("train small models along IsoFLOP lines, and fit them", f"corpus --budget --out {STAGE} --device"),
+        "fit": ("fit a scaling law to a table of runs", f"runs --budget --out? {STAGE}"),
+        "mix": ("rank candidate mixes by small runs", f"corpus --out {STAGE} --device"),
+        "probe": ("value a data set by annealing on it", f"corpus --candidate --out {STAGE} --workers --device"),
     },
 }
 

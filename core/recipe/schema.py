@@ -8,10 +8,12 @@ from ..schedule import stages
 from .classifiers import Classifier
 from .cluster import Cluster
 from .corpus import Corpus
+from .evaluation import Eval
 from .fields import Count, CountOrZero, Positive, Section, read_list
 from .mix import Mix, Tokenizer
 from .posttrain import Posttrain
 from .pretrain import Pretrain
+from .scaling import Scaling
 
 
 class Engine(Cluster):
@@ -46,6 +48,8 @@ class Recipe(Section):
     mix: Mix = Mix()
     pretrain: Pretrain | None = None
     posttrain: Posttrain | None = None
+    eval: Eval = Eval()
+    scaling: Scaling = Scaling()
 
     @model_validator(mode="after")
     def check_room(self) -> Self:

@@ -1,0 +1,7 @@
+"""Settings for evaluation, verifiers and judges."""
+
+from .fields import Section
+
+
+class Eval(Section):
+    pass

@@ -1,0 +1,7 @@
+"""Settings for the small experiments that decide what to train."""
+
+from .fields import Section
+
+
+class Scaling(Section):
+    pass
