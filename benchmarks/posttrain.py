@@ -28,7 +28,7 @@ from herder.core.artifacts import Draft
 from herder.core.dialogs import read_preference
 from herder.core.files import find_files
 from herder.core.inputs import find_model
-from herder.core.recipe import posttrain as settings
+from herder.core.recipe import training as settings
 from herder.core.recipe.schema import Engine
 from herder.core.records import read_records
 from herder.models.folders import load_format, load_policy, load_reward_model

@@ -6,7 +6,7 @@ import re
 from typing import Any, get_args
 
 from .chat import Message
-from .recipe.posttrain import Strength
+from .recipe.training import Strength
 
 Row = dict[str, Any]
 

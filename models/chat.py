@@ -9,7 +9,7 @@ from transformers import TextStreamer
 from ..core.artifacts import Source
 from ..core.chat import Message
 from ..core.errors import UserError
-from ..core.recipe.posttrain import Decoding
+from ..core.recipe.training import Decoding
 from .folders import load_policy
 from .hardware import Hardware
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList
 
-from ..core.recipe.posttrain import Decoding
+from ..core.recipe.training import Decoding
 from .architecture import shares_prefixes
 from .hardware import Hardware
 from .memory import cache_bytes, inference_tokens

@@ -13,7 +13,7 @@ from ...core.errors import UserError
 from ...core.jsonl import write_jsonl
 from ...core.progress import counting
 from ...core.recipe.classifiers import Labelling
-from ...core.recipe.posttrain import Decoding
+from ...core.recipe.training import Decoding
 from ...core.serving import connect
 from ..hardware import Hardware
 from .rubric import Rubric

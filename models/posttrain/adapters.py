@@ -9,7 +9,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from peft.tuners.lora import LoraLayer
 
 from ...core.errors import UserError
-from ...core.recipe.posttrain import Lora
+from ...core.recipe.training import Lora
 from ..folders import Loaded
 
 

@@ -13,7 +13,7 @@ from ...core.client import Refused
 from ...core.dialogs import Row
 from ...core.errors import UserError
 from ...core.recipe.endpoint import Endpoint
-from ...core.recipe.posttrain import Decoding
+from ...core.recipe.training import Decoding
 from ...core.serving import connect
 from ..architecture import context_length
 from ..folders import load_format, load_policy, read_config

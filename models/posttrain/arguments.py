@@ -11,7 +11,7 @@ from typing import Any
 from accelerate.state import AcceleratorState
 
 from ...core.errors import UserError
-from ...core.recipe.posttrain import Training
+from ...core.recipe.training import Training
 from ..hardware import Hardware
 
 # The rest concern data, batches, devices and checkpoints, which herder arranges. They would be ignored in silence.

@@ -11,7 +11,7 @@ from torch import Tensor
 from trl import DPOConfig, DPOTrainer
 
 from ...core.artifacts import Draft, Outcome, Step, digest, ensure, locate
-from ...core.recipe.posttrain import Dpo as Settings
+from ...core.recipe.training import Dpo as Settings
 from ...core.storage import atomically
 from ..hardware import Hardware
 from ..prefix import PrefixBatch, token_log_probs

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...core.artifacts import Source
 from ...core.dialogs import Row
-from ...core.recipe.posttrain import Dpo, Ranking, Training
+from ...core.recipe.training import Dpo, Ranking, Training
 from ..architecture import context_length
 from ..folders import load_format, read_config
 from .encoding import encode_dialogs, encode_rankings, encode_scored_rankings

@@ -13,7 +13,8 @@ from ...core.errors import UserError
 from ...core.imports import deal
 from ...core.inputs import Function
 from ...core.jsonl import read_jsonl, write_jsonl
-from ...core.recipe.posttrain import Dpo, Evaluation, Preferences, Ranking, Sampling, Training
+from ...core.recipe.posttrain import Evaluation, Preferences
+from ...core.recipe.training import Dpo, Ranking, Sampling, Training
 from ...core.workspace import Workspace
 from ..hardware import Hardware, choose_hardware
 

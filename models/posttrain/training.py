@@ -9,7 +9,7 @@ import torch
 from ...core.artifacts import Draft, Outcome, Source
 from ...core.dialogs import Row
 from ...core.errors import UserError
-from ...core.recipe.posttrain import Training
+from ...core.recipe.training import Training
 from ..architecture import context_length, shares_prefixes
 from ..folders import Loaded, load_format, read_config, save_model
 from ..hardware import Hardware

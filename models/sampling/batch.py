@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import UserError
-from ...core.recipe.posttrain import Decoding
+from ...core.recipe.training import Decoding
 from ..attention import sharing
 from ..prefix import logits_only_at
 from .cache import Pool, Prefill, Step

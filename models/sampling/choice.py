@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import UserError
-from ...core.recipe.posttrain import Decoding
+from ...core.recipe.training import Decoding
 
 BLOCK = 256
 

@@ -3,7 +3,7 @@ import torch
 
 from herder.core.artifacts import Draft
 from herder.core.inputs import find_model
-from herder.core.recipe.posttrain import Dpo
+from herder.core.recipe.training import Dpo
 from herder.models.folders import load_policy
 from herder.models.hardware import Hardware
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from herder.core.inputs import find_model
-from herder.core.recipe.posttrain import Decoding
+from herder.core.recipe.training import Decoding
 from herder.models.attention import Call
 from herder.models.folders import load_policy
 from herder.models.posttrain.dpo import Dpo

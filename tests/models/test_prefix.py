@@ -4,7 +4,7 @@ import torch
 from herder.core.chat import Encoded
 from herder.core.dialogs import RANKS
 from herder.core.inputs import find_model
-from herder.core.recipe.posttrain import Ranking
+from herder.core.recipe.training import Ranking
 from herder.models.architecture import shares_prefixes
 from herder.models.folders import load_policy
 from herder.models.posttrain.encoding import encode_rankings

@@ -6,7 +6,7 @@ import torch
 
 from herder.core.errors import UserError
 from herder.core.inputs import Function, find_model
-from herder.core.recipe.posttrain import Decoding
+from herder.core.recipe.training import Decoding
 from herder.models.folders import load_policy
 from herder.models.posttrain import answering
 from herder.models.posttrain.choosing import best_sample, label_pairs

@@ -1,0 +1,75 @@
+"""Settings for the stages that train a model or sample from it."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from .endpoint import Endpoint
+from .fields import Count, Positive, Section, read_list
+
+Strength = Literal["significantly_better", "better", "slightly_better", "marginally_better"]
+
+
+class Lora(Section):
+    rank: Count = 16
+    """Give `lora` any setting, or `{}`, to train adapters in place of all weights."""
+    alpha: Count = 32
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0
+    modules: Annotated[tuple[str, ...], BeforeValidator(read_list)] = ()
+    """The names of the layers to adapt, such as `q_proj`. By default every linear layer but the head."""
+
+
+class Trl(Section):
+    model_config = ConfigDict(extra="allow")
+
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    """[Other options](training.md#trls-options) of TRL's config for the stage may stand beside this one."""
+
+
+class Training(Section):
+    learning_rate: Positive | None = None
+    """The peak rate. By default it suits the stage, the model's size and LoRA."""
+    epochs: Positive = 1
+    steps: Count | None = None
+    """Train for this many steps, whatever number of epochs that is."""
+    batch_size: Count = 32
+    """Dialogs or rankings in a step, over all ranks."""
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    """The share of the steps over which the rate rises. It then falls linearly to zero."""
+    max_length: Count = 4096
+    """Examples with more tokens than this, or than the model's context, are dropped and counted."""
+    lora: Lora | None = None
+    trl: Trl = Trl()
+
+
+class Ranking(Training):
+    min_strength: Strength = "better"
+    """Pairs graded as closer than this are dropped. Ungraded pairs are kept."""
+
+
+class Dpo(Ranking):
+    beta: Positive = 0.1
+    nll_weight: Annotated[float, Field(ge=0)] = 0.2
+    """The weight of the chosen response's negative log-likelihood."""
+    mask_formatting: bool = True
+    """Leave header and end-of-turn tokens out of the preference term."""
+    reference_decay: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Let the reference be a moving average of the policy, which keeps this share of itself at each step."""
+
+
+class Decoding(Section):
+    temperature: Annotated[float, Field(ge=0)] = 1.0
+    """0 always takes the likeliest token."""
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    max_new_tokens: Count = 512
+    system: str | None = None
+    """A system prompt for prompts that have none. It steers the samples and is not trained on."""
+
+
+class Sampling(Decoding):
+    k: Count = 10
+    """Responses to each prompt."""
+    prompts_per_round: Count = 1000
+    keep_rounds: Count | None = None
+    """How many of the latest rounds' samples SFT learns from. By default all."""
+    server: Endpoint = Endpoint()
