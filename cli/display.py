@@ -38,8 +38,17 @@ def pretraining(stages: list[dict[str, Any]]) -> None:
     table(f"Pretraining, {short(stages[0]['parameters'])} parameters", columns, rows)
 
 
+MEASURES = {"pass_rate": "pass rates", "mark": "the judge's marks", "reward": "mean reward by each round's reward model"}
+
+
+def decimal(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
 def score(metrics: dict[str, Any]) -> str:
-    return f"{metrics['reward']:.2f}" if "reward" in metrics else percent(metrics.get("pass_rate"))
+    if "pass_rate" in metrics:
+        return percent(metrics["pass_rate"])
+    return decimal(metrics.get("mark", metrics.get("reward")))
 
 
 def rounds(run: dict[str, Any]) -> None:
@@ -49,12 +58,14 @@ def rounds(run: dict[str, Any]) -> None:
         (f"{row['round']}{'*' * (row['round'] == run['best_round'])}", row["pairs"], percent(row["reward_accuracy"]))
         + (percent(row["random_pass_rate"]), percent(row["picked_pass_rate"])) * ruled
         + (score(row["before_dpo"]), score(row["after_dpo"]) if "dpo" in row["counts"] else "")
-        + (f"{row['after_dpo']['length']:.0f}", percent(row["after_dpo"]["stop_rate"]))
+        + (f"{row['after_dpo']['length']:.0f}", percent(row["after_dpo"]["stop_rate"]), decimal(row["kl"]))
         for row in run["rounds"]
     )
-    columns = ["round", ">pairs", ">reward\naccuracy", *picks, ">before\nDPO", ">after\nDPO", ">length", ">stops"]
-    measure = "pass rates" if ruled else "mean reward by each round's own reward model"
+    columns = ["round", ">pairs", ">reward\naccuracy", *picks, ">before\nDPO", ">after\nDPO", ">length", ">stops", ">KL"]
+    measure = next((words for name, words in MEASURES.items() if name in run["test"]), "answers")
     table(f"Post-training: {measure}, on held-out prompts (* is the model kept)", columns, rows)
+    if gamed := ", ".join(str(row["round"]) for row in run["rounds"] if row["reward_without_gain"]):
+        say(f"Warning: the reward rose but the checked score did not, in round {gamed}.")
     dropped: dict[str, Counter[str]] = {}
     for counts in [run["data"], *(row["counts"] for row in run["rounds"])]:
         for name, own in counts.items():
@@ -144,6 +155,8 @@ def status(found: dict[str, Any]) -> None:
     def progress(run: dict[str, Any]) -> str:
         if run["state"] == "completed" or not run["steps"]:
             return f"{len(run['steps'])} steps, {sum(step['cached'] for step in run['steps'])} cached"
+        if run["state"] == "running" and run.get("waiting"):
+            return run["waiting"]
         return ": ".join(filter(None, [f"at {run['steps'][-1]['title']}", run.get("error")]))
 
     runs = (

@@ -6,17 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..core.artifacts import MANIFEST
+from ..core.artifacts import MANIFEST, Artifact
 from ..core.errors import UserError
 from ..core.imports import import_answers, import_dialogs, import_preferences, import_prompts
-from ..core.inputs import find_function, find_model, find_tokens
-from ..core.publish import publish
+from ..core.inputs import find_model, find_tokens
+from ..core.lineage import trace
 from ..core.recipe.posttrain import Posttrain
 from ..core.storage import read_json
 from ..core.workspace import Workspace
-from ..flows.recipe import follow_recipe, pretraining
-from ..flows.summary import result_files, summarise
+from ..flows.posttrain.variants import train_variants
+from ..flows.recipe import pretraining
 from ..models.posttrain import stages
+from ..models.verify.finding import find_verifier
 from ..pipelines.tokens.stages import weigh_mix
 from . import display
 from .options import deliver, recipe_from, report, workspace_for
@@ -38,8 +39,8 @@ def pretrain_command(options: Namespace) -> None:
 
 
 @contextmanager
-def stage(options: Namespace, settings: dict[str, Any] | None = None) -> Iterator[tuple[Workspace, Posttrain, int]]:
-    recipe = recipe_from(options, settings)
+def stage(options: Namespace) -> Iterator[tuple[Workspace, Posttrain, int]]:
+    recipe = recipe_from(options)
     with workspace_for(options, recipe) as workspace:
         yield workspace, recipe.posttrain or Posttrain(), recipe.seed
 
@@ -61,12 +62,15 @@ def training_command(options: Namespace) -> None:
 
             found = preview(model, stages.rows_of([data], name), settings)
             return report(options, {"stage": options.command, "data": data.counts, **found}, show_preview)
-        if options.command == "dpo":
-            trained = stages.align(workspace, settings, model, data, seed, bool(options.eval))
-        else:
-            train = stages.finetune if options.command == "sft" else stages.train_reward_model
-            trained = train(workspace, settings, model, [data], seed)
-        deliver(options, trained, data=data.counts)
+
+        def train(variant: Any) -> Artifact:
+            if options.command == "dpo":
+                return stages.align(workspace, variant, model, data, seed, bool(options.eval))
+            fit = stages.finetune if options.command == "sft" else stages.train_reward_model
+            return fit(workspace, variant, model, [data], seed)
+
+        trained, _ = train_variants(workspace, settings, train, data)
+        deliver(options, trained, data=data.counts, lineage=trace(workspace.visits, trained, [model]))
 
 
 sft_command = reward_command = dpo_command = training_command
@@ -90,34 +94,19 @@ def average_command(options: Namespace) -> None:
     with stage(options) as (workspace, config, _):
         checks = import_answers(workspace, options.eval, **reading(options, config)) if options.eval else None
         models = list(map(find_model, options.models))
-        mean = stages.average_models(workspace, models, options.weights, checks, options.greedy)
-        deliver(options, mean, data=checks and checks.counts)
+        rows = checks.part("answers.jsonl") if checks else None
+        mean = stages.average_models(workspace, models, options.weights, rows, options.greedy)
+        deliver(options, mean, data=checks and checks.counts, lineage=trace(workspace.visits, mean, models))
 
 
 def sample_command(options: Namespace) -> None:
-    with stage(options, {"posttrain.sampling.k": options.k}) as (workspace, config, seed):
+    settings = {"sampling.k": options.k, "rule": options.rule, "sampling.gate": options.rule and True}
+    recipe = recipe_from(options, {f"posttrain.{name}": value for name, value in settings.items()})
+    config = recipe.posttrain or Posttrain()
+    with workspace_for(options, recipe) as workspace:
+        rule = find_verifier(config.rule, recipe.eval.sandbox) if config.rule and config.sampling.gate else None
         prompts = import_prompts(workspace, options.prompts, **reading(options, config))
         model, reward = find_model(options.model), options.reward and find_model(options.reward)
-        samples = stages.rejection_sample(workspace, config.sampling, model, reward, prompts, seed=seed)
-        # With no reward model nothing has been picked.
-        deliver(options, samples, samples.files("" if reward else "samples"), data=prompts.counts)
-
-
-def eval_command(options: Namespace) -> None:
-    with stage(options, {"posttrain.rule": options.rule}) as (workspace, config, seed):
-        if bool(options.reward) == bool(options.rule) and (options.rule or not config.rule):
-            raise UserError("Say what scores the answers: either --rule or --reward.")
-        judge = find_model(options.reward) if options.reward else find_function(config.rule or "")
-        prompts = import_prompts(workspace, options.task, **reading(options, config))
-        model, asked = find_model(options.model), prompts.part("train.jsonl")
-        deliver(options, stages.evaluate(workspace, config.evaluation, model, asked, judge, seed), data=prompts.counts)
-
-
-def posttrain_command(options: Namespace) -> None:
-    settings = {f"posttrain.{name}": getattr(options, name) for name in ("model", "dialogs", "prompts", "rule")}
-    recipe = recipe_from(options, {"posttrain": {}, **settings, "posttrain.preferences.files": options.data})
-    recipe = recipe.model_copy(update={"corpus": None, "pretrain": None})
-    with workspace_for(options, recipe) as workspace:
-        result = follow_recipe(workspace, recipe)
-        publish(Path(options.out), summary := summarise(result), result_files(result))
-        report(options, summary, lambda _: display.summary(summary, options.out, None))
+        samples = stages.rejection_sample(workspace, config.sampling, model, reward, prompts, None, recipe.seed, rule)
+        # With neither, nothing has been picked.
+        deliver(options, samples, samples.files("" if reward or rule else "samples"), data=prompts.counts)

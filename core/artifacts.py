@@ -60,6 +60,8 @@ class Outcome(TypedDict, total=False):
     counts: Counts
     metrics: dict[str, Any]
     notices: list[str]
+    sources: dict[str, str]
+    """The user's files that it was read from, with their fingerprints."""
     timing: dict[str, Any]
     columns: list[str]
     """Of a corpus stage: the columns of its ledger that belong in `documents/`."""

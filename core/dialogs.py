@@ -45,7 +45,7 @@ def read_prompt(row: Row) -> Row:
     """Other columns stay, for a rule to read. A dialog or a preference gives its prompt."""
     row = tidy(row)
     if "chosen" in row:
-        return {key: value for key, value in read_preference(row).items() if key in ("prompt", "tools")}
+        return question(read_preference(row))
     messages = read_context(row)
     while ends_in_reply(messages):
         messages.pop()
@@ -82,9 +82,8 @@ def read_answers(row: Row) -> Row:
     if "chosen" in row or "rejected" in row:
         return read_preference(row)
     if (samples := first_of(row, SAMPLES)) is None:
-        messages = (dialog := read_dialog(row)).pop("messages")
-        last = max(turn for turn, message in enumerate(messages) if message["role"] == "assistant")
-        return {"prompt": check_prompt(messages[:last]), "completion": [messages[last]], **dialog}
+        check_prompt((exchange := last_exchange(read_dialog(row)))["prompt"])
+        return exchange
     if not isinstance(samples := from_json(samples, "samples"), list):
         raise BadLayout(f"the samples should be a list of texts, but are {str(samples)[:60]!r}.")
     samples = [sample if isinstance(sample, dict) else {"text": sample} for sample in samples]
@@ -96,7 +95,39 @@ def read_answers(row: Row) -> Row:
 def prompt_identity(row: Row) -> str:
     """What must not be on both sides of a split: the user's first words, whatever their case and spacing."""
     messages = row.get("messages") or row["prompt"]
-    return " ".join(next((m["content"] for m in messages if m["role"] == "user"), "").casefold().split())
+    return plain_words(next((m["content"] for m in messages if m["role"] == "user"), ""))
+
+
+def plain_words(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def question(row: Row) -> Row:
+    return {key: row[key] for key in ("prompt", "tools") if key in row}
+
+
+def reply(text: str) -> list[Message]:
+    return [{"role": "assistant", "content": text}]
+
+
+def messages_of(dialog: Row) -> list[Message]:
+    return dialog.get("messages") or dialog["prompt"] + dialog["completion"]
+
+
+def last_exchange(dialog: Row) -> Row:
+    """The last reply as the completion of all before it."""
+    messages = messages_of(dialog)
+    last = max(turn for turn, message in enumerate(messages) if message["role"] == "assistant")
+    return question(dialog) | {"prompt": messages[:last], "completion": [messages[last]]}
+
+
+def is_strong(ranking: Row, least: str) -> bool:
+    """An ungraded pair is."""
+    return STRENGTHS.index(ranking.get("strength", STRENGTHS[0])) <= STRENGTHS.index(least)
+
+
+def snake_case(words: object) -> str:
+    return re.sub(r"[\s-]+", "_", str(words).strip().lower())
 
 
 def tidy(row: Row) -> Row:
@@ -125,14 +156,14 @@ def check_prompt(messages: list[Message]) -> list[Message]:
 def read_context(row: Row) -> list[Message]:
     if (conversation := first_of(row, CONVERSATIONS)) is not None:
         messages = read_messages(conversation, None)
-    elif (question := first_of(row, QUESTIONS)) is not None:
-        if isinstance(question, str) and (more := row.get("input") or row.get("context")):
-            question = f"{question}\n\n{more}"
+    elif (asked := first_of(row, QUESTIONS)) is not None:
+        if isinstance(asked, str) and (more := row.get("input") or row.get("context")):
+            asked = f"{asked}\n\n{more}"
         history = from_json(row.get("history") or [], "history")
         if not (isinstance(history, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in history)):
             raise BadLayout('"history" should be a list of [question, answer] pairs.')
         messages = [m for ask, say in history for m in read_messages(ask, "user") + read_messages(say, "assistant")]
-        messages += read_messages(question, "user")
+        messages += read_messages(asked, "user")
     else:
         raise BadLayout(f'"messages", "conversations", "prompt" or "instruction" is missing. {columns(row)}')
     if row.get("system") and messages[0]["role"] != "system":
@@ -207,7 +238,7 @@ def read_grade(row: Row, name: str) -> float:
 
 
 def read_strength(row: Row) -> Row:
-    strength = re.sub(r"[\s-]+", "_", str(row.get("strength", "")).strip().lower())
+    strength = snake_case(row.get("strength", ""))
     if strength in TIES or any(read_grade(row, won) == read_grade(row, lost) for won, lost in GRADES):
         return {"tied": True}
     if strength and strength not in STRENGTHS:

@@ -1,11 +1,9 @@
 """Stages that check a user's dialogs, prompts and preferences, and keep held-out prompts out of them."""
 
-import random
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
-from typing import TypeVar
 
 from .artifacts import Artifact, Draft, Outcome, Step, digest
 from .dialogs import RANKS, BadLayout, Row, prompt_identity, read_answers, read_dialog, read_preference, read_prompt
@@ -18,8 +16,6 @@ from .records.reading import read_rows
 from .records.rows import REST_UNREAD, BadRow
 from .workspace import Workspace
 
-Item = TypeVar("Item")
-BATCHES = 6
 NOTICES = 100
 
 
@@ -52,14 +48,27 @@ def held_out(prompts: Artifact | None, *sides: str) -> set[str]:
 
 
 def import_prompts(
-    workspace: Workspace, patterns: Sequence[str], hold_out: int = 0, limit: int | None = None, skip: bool = False
+    workspace: Workspace,
+    patterns: Sequence[str],
+    hold_out: int = 0,
+    limit: int | None = None,
+    skip: bool = False,
+    prompts: Artifact | None = None,
+    read: Callable[[Row], Row] = read_prompt,
 ) -> Artifact:
-    """Write `train.jsonl`, and up to `hold_out` prompts each to `validation.jsonl` and `test.jsonl`."""
+    """Write `train.jsonl`, and up to `hold_out` prompts each to `validation.jsonl` and `test.jsonl`.
+
+    Those that other `prompts` hold out are dropped.
+    """
     inputs = find_inputs(workspace, patterns)
 
     def work(draft: Draft) -> Outcome:
-        rows, faults = read_all(inputs, read_prompt, limit, skip)
-        distinct = list({digest(row): row for row in rows}.values())
+        rows, faults = read_all(inputs, read, limit, skip)
+        barred = held_out(prompts, "validation", "test")
+        free = [row for row in rows if prompt_identity(row) not in barred]
+        if not free:
+            raise UserError(f"All {len(rows)} prompts are held out for evaluation.")
+        distinct = list({digest(row): row for row in free}.values())
         identities = sorted(set(map(prompt_identity, distinct)), key=digest)
         count = min(hold_out, len(identities) // 5)
         if hold_out and not count:
@@ -70,16 +79,17 @@ def import_prompts(
             sides[side_of.get(prompt_identity(row), "train")].append(row)
         for side, chosen in sides.items():
             write_jsonl(draft.path / f"{side}.jsonl", chosen)
-        counts = tally(len(distinct), {"duplicate": len(rows) - len(distinct), "bad_row": len(faults)})
+        dropped = {"held_out": len(rows) - len(free), "duplicate": len(free) - len(distinct), "bad_row": len(faults)}
         return {
-            "counts": counts,
+            "counts": tally(len(distinct), dropped),
+            "sources": inputs.described(),
             "metrics": {side: len(chosen) for side, chosen in sides.items()},
             "notices": faults[:NOTICES],
         }
 
-    return workspace.build(
-        "prompts", Step("prompts", 1, {"hold_out": hold_out, "limit": limit, "skip": skip}, {"files": inputs.key}), work
-    )
+    keys = {"files": inputs.key, "prompts": prompts and prompts.key}
+    settings = {"hold_out": hold_out, "limit": limit, "skip": skip, "layout": read.__name__}
+    return workspace.build("prompts", Step("prompts", 2, settings, keys), work)
 
 
 def undecided(row: Row) -> str | None:
@@ -114,32 +124,17 @@ def import_rows(
             )
         write_jsonl(draft.path / f"{name}.jsonl", (row for row, why in zip(rows, reasons, strict=True) if not why))
         write_jsonl(draft.path / "validation.jsonl", checking)
-        return {"counts": counts, "metrics": {"bad_validation_rows": len(more)}, "notices": (faults + more)[:NOTICES]}
+        return {
+            "counts": counts,
+            "sources": inputs.described(),
+            "metrics": {"bad_validation_rows": len(more)},
+            "notices": (faults + more)[:NOTICES],
+        }
 
     keys = {"files": inputs.key, "validation": checks.key, "prompts": prompts and prompts.key}
-    return workspace.build(name, Step(f"imported-{name}", 2, {"limit": limit, "skip": skip}, keys), work)
+    return workspace.build(name, Step(f"imported-{name}", 3, {"limit": limit, "skip": skip}, keys), work)
 
 
 import_dialogs = partial(import_rows, "dialogs", read_dialog)
 import_preferences = partial(import_rows, "preferences", read_preference)
 import_answers = partial(import_rows, "answers", read_answers)
-
-
-def deal(items: Sequence[Item], count: int, number: int, seed: str) -> list[Item]:
-    """Round `number`'s share. Rounds take turns through one shuffled order, and start over when it runs out."""
-    order = random.Random(seed).sample(items, len(items))
-    count = min(count, len(order))
-    return [order[((number - 1) * count + offset) % len(order)] for offset in range(count)]
-
-
-def deal_preferences(workspace: Workspace, files: Artifact, per_round: int | None, number: int, seed: int) -> Artifact:
-    def work(draft: Draft) -> Outcome:
-        rows = read_jsonl(files.path / "preferences.jsonl")
-        # Not the number of rounds: adding a round must leave the earlier ones as they were.
-        batch = deal(rows, per_round or max(1, len(rows) // BATCHES), number, f"preferences {seed}")
-        write_jsonl(draft.path / "preferences.jsonl", batch)
-        write_jsonl(draft.path / "validation.jsonl", read_jsonl(files.path / "validation.jsonl"))
-        return {"counts": tally(len(batch), {}), "metrics": {"labelled_by": "files"}}
-
-    config = {"per_round": per_round, "round": number, "seed": seed}
-    return workspace.build("preferences", Step("preferences", 1, config, {"files": files.key}), work)

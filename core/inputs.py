@@ -16,6 +16,8 @@ from .files import File, find_files
 from .storage import file_names, place
 from .workspace import Workspace
 
+LISTED_FILES = 100
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -27,6 +29,10 @@ class Inputs:
 
     def files(self) -> list[File]:
         return [*self.found, *(find_files(self.awaited) if self.awaited else [])]
+
+    def described(self) -> dict[str, str]:
+        """The first files' names and fingerprints, for a model's lineage."""
+        return {file.name: file.fingerprint for file in self.files()[:LISTED_FILES]}
 
 
 def absolute(name: str) -> str:

@@ -1,8 +1,8 @@
 """Where stages keep their artifacts, and how they are run."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -14,6 +14,7 @@ from .storage import copy_tree, is_remote, local_side, place
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,19 @@ class Workspace:
             ensure(visit.artifact.path.parent.parent, visit.step, work, visit.spread)
         announce(visit.title, "cached" if visit.cached else f"{time.monotonic() - started:.1f} s")
 
+    def wait(self, title: str, lacking: Callable[[], str | None]) -> None:
+        """Until `lacking`, which says what people still have to do, has nothing to say."""
+        title, shown = " · ".join([*self.titles, title]), None
+        while (lack := lacking()) or shown:
+            if lack != shown:
+                self.show_wait(title, shown := lack)
+            if lack:
+                time.sleep(POLL_SECONDS)
+
+    def show_wait(self, title: str, lack: str | None) -> None:
+        if lack:
+            announce(title, lack)
+
     def flow(
         self,
         title: str,
@@ -82,9 +96,15 @@ class Workspace:
         **kwargs: Arguments.kwargs,
     ) -> Result:
         """Run a group of steps under one title."""
+        with self.titled(title):
+            return self.enclose(body.__name__, lambda: body(self, *args, **kwargs))
+
+    @contextmanager
+    def titled(self, title: str) -> Iterator[None]:
+        """Put this before the titles of steps, to tell them from others of their kind."""
         self.titles.append(title)
         try:
-            return self.enclose(body.__name__, lambda: body(self, *args, **kwargs))
+            yield
         finally:
             self.titles.pop()
 
@@ -112,4 +132,7 @@ class DryRun(Workspace):
     """Notes which steps are asked for, and runs none."""
 
     def perform(self, visit: Visit, work: Work) -> None:
+        pass
+
+    def wait(self, title: str, lacking: Callable[[], str | None]) -> None:
         pass

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import uuid4
 
 from prefect import flow, get_client, tags, task
 from prefect.cache_policies import NO_CACHE
@@ -11,7 +12,7 @@ from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
-from prefect.states import Completed, Crashed
+from prefect.states import Completed, Crashed, Paused, Running
 
 from ..core.artifacts import Work
 from ..core.errors import UserError
@@ -26,6 +27,7 @@ Value = TypeVar("Value")
 RECORDING_SECONDS = 60
 # Prefect also records each subflow as a task run, so steps have a tag of their own.
 STEP = "step"
+UNFINISHED = ["PENDING", "RUNNING", "PAUSED"]
 
 
 class Orchestrated(Workspace):
@@ -49,6 +51,15 @@ class Orchestrated(Workspace):
 
         self.record.note(visit)
         step()
+
+    def show_wait(self, title: str, lack: str | None) -> None:
+        """Both the round and the whole run show it, since a dashboard may list either."""
+        super().show_wait(title, lack)
+        self.record.update(waiting=lack and f"{title}: {lack}")
+        state = Paused(name="AwaitingLabels", message=f"{title}: {lack}") if lack else Running()
+        with get_client(sync_client=True) as client:
+            for flow_run in client.read_flow_runs(flow_run_filter=FlowRunFilter(**runs_in(self.record.id, UNFINISHED))):
+                client.set_flow_run_state(flow_run.id, state.model_copy(update={"id": uuid4()}), force=True)
 
     def enclose(self, name: str, body: Callable[[], Value]) -> Value:
         title = " · ".join(self.titles) or self.record.values["recipe"]
@@ -77,7 +88,7 @@ def close_killed_runs(client: Any, root: Path) -> None:
     """A killed process could not report its own end."""
     for run in read_runs(root):
         if run["state"] == "killed":
-            unfinished = runs_in(run["id"], ["PENDING", "RUNNING"])
+            unfinished = runs_in(run["id"], UNFINISHED)
             for task_run in client.read_task_runs(task_run_filter=TaskRunFilter(**unfinished)):
                 client.set_task_run_state(task_run.id, Crashed(message="The process was killed."), force=True)
             for flow_run in client.read_flow_runs(flow_run_filter=FlowRunFilter(**unfinished)):

@@ -8,12 +8,14 @@ from ..core.inputs import find_model
 from ..core.recipe.mix import Tokenizer
 from ..core.recipe.pretrain import Pretrain
 from ..core.recipe.schema import Recipe
-from ..core.workspace import Workspace
+from ..core.workspace import Visit, Workspace
 from ..models.pretrain.stages import pretrain
 from ..pipelines.stages import curate
 from ..pipelines.tokens.stages import find_tokenizer, make_tokenizer, tokenize
 from .mixes import Mixes, describe_corpus, make_mixes
-from .posttrain import PostTraining, gather_data, post_train
+from .posttrain.data import gather_data
+from .posttrain.rounds import post_train
+from .posttrain.state import PostTraining
 
 
 @dataclass
@@ -24,11 +26,14 @@ class Result:
     card: Artifact | None = None
     pretraining: list[Artifact] = field(default_factory=list)
     post_training: PostTraining | None = None
+    visits: list[Visit] = field(default_factory=list)
+    given: list[Source] = field(default_factory=list)
+    """Models from outside the workspace."""
 
     @property
     def model(self) -> Artifact | None:
         if self.post_training:
-            return self.post_training.ranking[0].policy
+            return self.post_training.best.policy.artifact
         return self.pretraining[-1] if self.pretraining else None
 
 
@@ -53,10 +58,11 @@ def pretraining(workspace: Workspace, recipe: Recipe, tokens: Source, mix: Artif
 def follow_recipe(workspace: Workspace, recipe: Recipe) -> Result:
     if needs := recipe.needs():
         raise UserError("\n  ".join(["The recipe still needs", *needs]))
-    result, post = Result(), recipe.posttrain
+    result, post = Result(visits=workspace.visits), recipe.posttrain
     # A bad row in a file of dialogs should not come to light after pretraining.
-    data = workspace.flow("data", gather_data, post) if post else None
+    data = workspace.flow("data", gather_data, recipe) if post else None
     base = find_model(post.model) if post and post.model else None
+    result.given = list(filter(None, [base, *(own.reward_model for own in (data.rounds if data else []))]))
     if recipe.corpus:
         result.corpus, result.tokens = workspace.flow("corpus", build_corpus, recipe)
         if result.tokens:

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core.artifacts import FORMAT, Artifact
-from .posttrain import PostTraining, Round
+from ..core.lineage import trace
+from .posttrain.scores import checked_score
+from .posttrain.state import PostTraining, Round
 from .recipe import Result
 
 
@@ -12,28 +14,48 @@ def metrics(artifact: Artifact | None) -> dict[str, Any]:
     return artifact.metrics if artifact else {}
 
 
+def reward_accuracy(reward: Artifact | None) -> float | None:
+    """An average of variants has it as its score."""
+    return metrics(reward).get("accuracy", metrics(reward).get("scores", {}).get("mean"))
+
+
+def gamed(round: Round) -> bool:
+    """Whether it has a higher reward than the best model before it, but no higher a checked score."""
+    rewards, checked = metrics(round.stages.get("comparison")).get("rewards"), checked_score(round.evaluation)
+    if not (rewards and round.rival) or checked is None or metrics(round.evaluation).get("pass_rate") == 1:
+        return False
+    return rewards["after_dpo"] > rewards["best"] and checked <= checked_score(round.rival)
+
+
 def summarise_round(round: Round) -> dict[str, Any]:
-    stages = {name: getattr(round, name) for name in ("preferences", "reward", "samples", "sft", "dpo", "evaluation")}
+    stages, comparison = round.stages | {"evaluation": round.evaluation}, metrics(round.stages.get("comparison"))
+    stages |= {name: own[-1] for name, own in round.written.items() if name != "sampled"}
+    rewards = {name: {"reward": value} for name, value in comparison.get("rewards", {}).items()}
     return {
         "round": round.number,
-        "pairs": round.preferences and round.preferences.counts["kept"],
-        "reward_accuracy": metrics(round.reward).get("accuracy"),
-        "picked_pass_rate": metrics(round.picks).get("picked_pass_rate"),
-        "random_pass_rate": metrics(round.picks).get("random_pass_rate"),
-        "before_dpo": round.before_dpo.metrics,
-        "after_dpo": round.evaluation.metrics,
-        "counts": {name: stage.counts for name, stage in stages.items() if stage},
-        "model": round.policy.key,
+        "pairs": stages["preferences"].counts["kept"] if "preferences" in stages else None,
+        "reward_accuracy": reward_accuracy(stages.get("reward")),
+        "picked_pass_rate": metrics(stages.get("picks")).get("picked_pass_rate"),
+        "random_pass_rate": metrics(stages.get("picks")).get("random_pass_rate"),
+        "before_dpo": round.before_dpo.metrics | rewards.get("before_dpo", {}),
+        "after_dpo": round.evaluation.metrics | rewards.get("after_dpo", {}),
+        "kl": comparison.get("kl") if "dpo" in stages else None,
+        "reward_without_gain": gamed(round),
+        "counts": {name: stage.counts for name, stage in stages.items() if "counts" in stage.manifest},
+        "model": round.policy.artifact.key,
+        "folder": f"artifacts/{round.policy.artifact.manifest['stage']}/{round.policy.artifact.key}",
     }
 
 
 def summarise_post_training(run: PostTraining) -> dict[str, Any]:
     assert run.test
-    data = {"prompts": run.data.prompts, "dialogs": run.data.dialogs, "preferences": run.data.preferences}
+    files = run.data.rounds[0]
+    data = {"prompts": run.data.prompts, "preferences": files.preferences}
+    data |= {"dialogs" if name == "seed" else name: own for name, own in files.dialogs.items()}
     return {
         "data": {name: artifact.counts for name, artifact in data.items() if artifact},
         "rounds": list(map(summarise_round, run.rounds)),
-        "best_round": run.ranking[0].number,
+        "best_round": run.best.number,
         "test": run.test.metrics | {"prompts": run.test.counts["kept"]},
         "control": run.control and metrics(run.control_test) | {"steps": run.control.metrics["steps"]},
     }
@@ -58,11 +80,16 @@ def summarise(result: Result) -> dict[str, Any]:
         summary["post_training"] = summarise_post_training(result.post_training)
     if result.model:
         summary["model"] = result.model.key
+        summary["lineage"] = trace(result.visits, result.model, result.given)
     return summary
 
 
 def result_files(result: Result) -> dict[str, Path]:
     files = result.model.files("model/") if result.model else {}
+    if (run := result.post_training) and run.test:
+        files |= run.test.files("answers.jsonl")
+        for reward in run.all_of("reward")[-1:]:
+            files |= {f"reward/{name.removeprefix('model/')}": path for name, path in reward.files("model/").items()}
     for artifact in filter(None, (result.corpus, result.tokens, result.card)):
         files |= artifact.files()
     return files

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import herder.models  # noqa: F401  It turns telemetry off, before any test imports the libraries.
+from herder.cli.main import main
 from herder.core.chat import BEGIN, END
 from herder.core.example import task
 from herder.core.recipe.mix import Tokenizer
@@ -22,6 +23,26 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the real data in ../shared")
     return SHARED
+
+
+@pytest.fixture
+def herder(capsys, tmp_path, monkeypatch):
+    """Run a command in a folder of its own, and return its JSON."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, fails=None):
+        code = main([*map(str, arguments), "--json"])
+        out, errors = capsys.readouterr()
+        if fails:
+            assert (code, out) == (2, "") and fails in errors.splitlines()[-1] and "Traceback" not in errors
+            return None
+        assert code == 0, errors
+        # The same again is cached, and prints for people.
+        if arguments[0] != "init":
+            assert main(list(map(str, arguments))) == 0 and capsys.readouterr().out
+        return json.loads(out)
+
+    return run
 
 
 @pytest.fixture

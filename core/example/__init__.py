@@ -1,4 +1,4 @@
-"""The quickstart's data, which any recipe can name as `example://crawl`, `dialogs` or `prompts`."""
+"""The presets' data, which any recipe can name, such as `example://crawl`."""
 
 import platform
 from pathlib import Path
@@ -7,9 +7,16 @@ from ..artifacts import Draft, Outcome, Source, Step, digest
 from ..errors import UserError
 from ..jsonl import write_jsonl
 from ..workspace import Workspace
+from . import instructions, task
 
 PREFIX = "example://"
-FILES = {"crawl": "crawl", "dialogs": "dialogs.jsonl", "prompts": "prompts.jsonl"}
+ROWS = {
+    "dialogs": task.dialogs,
+    "prompts": task.prompts,
+    "answers": instructions.dialogs,
+    "instructions": instructions.prompts,
+}
+FILES = {"crawl": "crawl"} | {name: f"{name}.jsonl" for name in ROWS}
 
 
 def example_data(workspace: Workspace, pattern: str) -> Source:
@@ -18,12 +25,12 @@ def example_data(workspace: Workspace, pattern: str) -> Source:
         raise UserError(f"There is no {pattern}. The examples are {', '.join(PREFIX + name for name in FILES)}.")
 
     def work(draft: Draft) -> Outcome:
-        from . import crawl, task
+        from . import crawl
 
         if name == "crawl":
             crawl.write_crawl(draft.path / FILES[name])
         else:
-            write_jsonl(draft.path / FILES[name], task.dialogs() if name == "dialogs" else task.prompts())
+            write_jsonl(draft.path / FILES[name], ROWS[name]())
         return {}
 
     sources = sorted(path for path in Path(__file__).parent.iterdir() if path.suffix in (".py", ".json"))

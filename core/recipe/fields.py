@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -29,6 +29,14 @@ class Section(BaseModel):
             if value and isinstance(value, tuple) and isinstance(value[0], Section) and name not in without:
                 inner[name] = [item.keyed() for item in value]
         return self.model_dump(mode="json", exclude={*files, *without}) | inner
+
+    def changed_by(self, other: "Section") -> Self:
+        """These settings, with those that `other` was given in their place. Sections merge."""
+        values = dict(self)
+        for name in other.model_fields_set:
+            old, new = values.get(name), getattr(other, name)
+            values[name] = old.changed_by(new) if isinstance(old, Section) and isinstance(new, Section) else new
+        return self.model_validate(values)
 
 
 class Location:

@@ -115,13 +115,17 @@ def location(section: type[Section], key: Any) -> Location | None:
 def resolve(values: dict[str, Any], section: type[Section], layer: Layer, address: Address = ()) -> dict[str, Any]:
     resolved = dict(values)
     for key, value in values.items():
+        if key == "filters" and isinstance(value, str | list):
+            value = [{"function": own} if isinstance(own, str) else own for own in read_list(value)]
         if (inner := subsection(section, key)) and isinstance(value, dict):
             resolved[key] = resolve(value, inner, layer, (*address, key))
         elif inner and (*address, key) in layer.parsed.blanks:
             resolved[key] = {}  # A section whose lines are all commented out has not been turned off.
-        elif key == "filters" and (kind := member(section, key)) and isinstance(value, str | list):
-            named = [{"function": own} if isinstance(own, str) else own for own in read_list(value)]
-            resolved[key] = [resolve(own, kind, layer) if isinstance(own, dict) else own for own in named]
+        elif (kind := member(section, key)) and isinstance(value, dict):
+            table = value.items()
+            resolved[key] = {name: resolve(own, kind, layer) if isinstance(own, dict) else own for name, own in table}
+        elif kind and isinstance(value, list):
+            resolved[key] = [resolve(own, kind, layer) if isinstance(own, dict) else own for own in value]
         elif (mark := location(section, key)) and isinstance(value, str):
             resolved[key] = mark.resolve(value, layer.folder)
         elif mark and isinstance(value, list):

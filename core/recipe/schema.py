@@ -11,7 +11,7 @@ from .corpus import Corpus
 from .evaluation import Eval
 from .fields import Count, CountOrZero, Positive, Section, read_list
 from .mix import Mix, Tokenizer
-from .posttrain import Posttrain
+from .posttrain import Export, Posttrain
 from .pretrain import Pretrain
 from .scaling import Scaling
 
@@ -48,6 +48,7 @@ class Recipe(Section):
     mix: Mix = Mix()
     pretrain: Pretrain | None = None
     posttrain: Posttrain | None = None
+    export: Export = Export()
     eval: Eval = Eval()
     scaling: Scaling = Scaling()
 
@@ -72,8 +73,5 @@ class Recipe(Section):
                 needs.append("posttrain.model: the base model, or else a pretrain section")
             if post.model and self.pretrain:
                 needs.append("pretrain: null, or posttrain.model: null, since each gives a base model")
-            if not post.dialogs:
-                needs.append("posttrain.dialogs: the seed dialogs")
-            if not (post.preferences.files or (post.rule and post.prompts)):
-                needs.append("posttrain.preferences.files: labelled pairs, or else posttrain.prompts and .rule")
+            needs += post.needs()
         return needs

@@ -1,11 +1,11 @@
 """Settings for the stages that train a model or sample from it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from .endpoint import Endpoint
-from .fields import Count, Positive, Section, read_list
+from .fields import Count, CountOrZero, Positive, Section, read_list
 
 Strength = Literal["significantly_better", "better", "slightly_better", "marginally_better"]
 
@@ -40,6 +40,19 @@ class Training(Section):
     """Examples with more tokens than this, or than the model's context, are dropped and counted."""
     lora: Lora | None = None
     trl: Trl = Trl()
+    share: Annotated[float, Field(gt=0, le=1)] = 1
+    """Train on this share of the rows, drawn at random."""
+    draw: CountOrZero = 0
+    """Another number gives another share and order of the rows. Variants count up from it."""
+    variants: tuple[Self, ...] = ()
+    """Train once for each of these changes to the stage's settings, and average the models."""
+    average: Literal["mean", "greedy"] = "mean"
+    """`greedy` adds a variant only if it improves the score on held-out rows."""
+
+    def each_variant(self) -> list[Self]:
+        plain = self.model_copy(update={"variants": (), "average": "mean"})
+        drawn = (plain.model_copy(update={"draw": self.draw + number}) for number in range(len(self.variants)))
+        return [own.changed_by(variant) for own, variant in zip(drawn, self.variants, strict=True)] or [plain]
 
 
 class Ranking(Training):
@@ -72,4 +85,6 @@ class Sampling(Decoding):
     prompts_per_round: Count = 1000
     keep_rounds: Count | None = None
     """How many of the latest rounds' samples SFT learns from. By default all."""
+    gate: bool = False
+    """Pick only among samples that pass `posttrain.rule`."""
     server: Endpoint = Endpoint()

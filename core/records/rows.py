@@ -1,5 +1,6 @@
 """One row of a table, or the reason why it could not be read."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 MAX_ROW_BYTES = 1 << 25
@@ -24,3 +25,11 @@ class BadRow(NamedTuple):
     cause: str
     reason: str = "bad_row"
     """What a corpus counts it as."""
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value.encode(errors="replace").decode()
+    elif isinstance(value, dict | list | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(part)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ...core.chat import ChatFormat, Encoded, Message
-from ...core.dialogs import RANKS, STRENGTHS, Row
+from ...core.dialogs import RANKS, Row, is_strong
 from ...core.documents import Counts, tally
 from ...core.errors import UserError
 from ..prefix import Tree, grow_tree
@@ -54,9 +54,8 @@ def encode_rankings(
     grow: Callable[[ChatFormat, Row, Answers], Tree] = answers_tree,
 ) -> Examples:
     """Responses stand best first. With no `config`, pairs of any strength are kept."""
-    weakest = STRENGTHS.index(config.min_strength) if config else len(STRENGTHS)
     decided = [row for row in rows if not row.get("tied")]
-    strong = [row for row in decided if STRENGTHS.index(row.get("strength", STRENGTHS[0])) <= weakest]
+    strong = [row for row in decided if not config or is_strong(row, config.min_strength)]
     trees = [grow(format, row, [row[rank] for rank in RANKS if rank in row]) for row in strong]
     trees = [Tree(prompt, [r for n, r in enumerate(ranked) if r not in ranked[:n]]) for prompt, ranked in trees]
     distinct = [tree for tree in trees if len(tree.responses) > 1]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...core.artifacts import Source
 from ...core.chat import Encoded
-from ...core.dialogs import RANKS, Row
+from ...core.dialogs import RANKS, Row, reply
 from ...core.errors import UserError
 from ...core.inputs import Function
 from ..folders import Loaded, is_reward_model, load_policy, load_reward_model
@@ -19,6 +19,7 @@ from ..hardware import Hardware
 from ..memory import inference_tokens
 from ..prefix import PrefixBatch, Tree, cut_passes, pack, rewards, token_log_probs
 from ..ranks import counting, spread
+from ..verify.finding import in_parallel
 from .encoding import Answers, encode_dialogs, encode_rankings, encode_scored_rankings, scored_tree
 
 
@@ -64,10 +65,6 @@ def validation_score(source: Source, rows: list[Row], hardware: Hardware) -> flo
     sums = measure_trees(loaded.model, examples.trees, hardware, lambda m, batch: batch.sums(token_log_probs(m, batch)))
     sizes = torch.tensor([sum(response.trained) for tree in examples.trees for response in tree.responses])
     return accuracy(examples.trees, sums / sizes) if True in ranked else (sums.sum() / sizes.sum()).item()
-
-
-def reply(text: str) -> list[Row]:
-    return [{"role": "assistant", "content": text}]
 
 
 def reward_answers(
@@ -134,3 +131,10 @@ def rule_scores(rule: Function, row: Row) -> list[float]:
         asked = row["prompt"][-1]["content"][:80]
         raise UserError(f"The rule {rule.name} failed on {asked!r}: {type(error).__name__}: {error}") from None
     return scores
+
+
+def apply_rule(rule: Function, rows: Sequence[Row]) -> None:
+    """Give each sample its `score`."""
+    for row, scores in zip(rows, in_parallel(rule, partial(rule_scores, rule), rows), strict=True):
+        for sample, score in zip(row["samples"], scores, strict=True):
+            sample["score"] = score

@@ -1,24 +1,22 @@
 """The stages of post-training. Each says what its result depends on, and imports its work only to do it."""
 
 import math
-from collections.abc import Sequence
+import random
+from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
-from ...core.dialogs import Row
 from ...core.documents import tally
 from ...core.errors import UserError
-from ...core.imports import deal
+from ...core.batches import deal, rows_of
 from ...core.inputs import Function
 from ...core.jsonl import read_jsonl, write_jsonl
-from ...core.recipe.posttrain import Evaluation, Preferences
+from ...core.recipe.posttrain import Evaluation
 from ...core.recipe.training import Dpo, Ranking, Sampling, Training
 from ...core.workspace import Workspace
 from ..hardware import Hardware, choose_hardware
-
-RULE_PROMPTS = 1000
 
 
 def prepare(workspace: Workspace, stage: str, config: dict[str, Any], **inputs: Any) -> tuple[Step, Hardware]:
@@ -31,48 +29,16 @@ def prepare(workspace: Workspace, stage: str, config: dict[str, Any], **inputs: 
     return Step(stage, 2, config | {"precision": hardware.precision}, keys), hardware
 
 
-def rows_of(artifacts: Sequence[Artifact], name: str) -> list[Row]:
-    return read_jsonl(*(artifact.path / f"{name}.jsonl" for artifact in artifacts))
-
-
 def fit(kind: Any, hardware: Hardware, workspace: Workspace, draft: Draft, model: Source, *rest: Any) -> Outcome:
     """`kind` is the trainer's class, and `rest` are the rows, the held-out rows, the settings and the seed."""
     from ..ranks import spread
     from .training import Job, train
 
     job = Job._make([draft, model, *rest, workspace.artifacts])
+    if job.config.share < 1 or job.config.draw:
+        chance = random.Random(f"rows {job.seed} {job.config.draw}")
+        job = job._replace(rows=chance.sample(job.rows, math.ceil(job.config.share * len(job.rows))))
     return spread(partial(train, kind, job), model, hardware, grouped=True)[0]
-
-
-def label_preferences(
-    workspace: Workspace,
-    config: Preferences,
-    models: Sequence[Source],
-    prompts: Artifact,
-    rule: Function,
-    number: int = 1,
-    seed: int = 0,
-) -> Artifact:
-    """Two models answer each prompt, or one does twice, and the rule chooses."""
-    settings = config.keyed() | {"round": number, "seed": seed}
-    step, hardware = prepare(workspace, "preferences", settings, models=list(models), prompts=prompts, rule=rule)
-
-    def work(draft: Draft) -> Outcome:
-        from .answering import answer
-        from .choosing import label_pairs
-
-        train = deal(rows_of([prompts], "train"), config.per_round or RULE_PROMPTS, number, f"preferences {seed}")
-        rows = train + rows_of([prompts], "validation")
-        first, second = (
-            answer(model, rows, 1, config, [seed, number, side], hardware, draft.scratch)
-            for side, model in enumerate((models[0], models[-1]), 1)
-        )
-        pairs, counts = label_pairs(first[: len(train)], second[: len(train)], rule)
-        write_jsonl(draft.path / "preferences.jsonl", pairs)
-        write_jsonl(draft.path / "validation.jsonl", label_pairs(first[len(train) :], second[len(train) :], rule)[0])
-        return {"counts": counts, "metrics": {"labelled_by": f"the rule {rule.name}"}}
-
-    return workspace.build("preferences", step, work)
 
 
 def train_reward_model(
@@ -117,24 +83,33 @@ def rejection_sample(
     prompts: Artifact,
     number: int | None = None,
     seed: int = 0,
+    rule: Function | None = None,
 ) -> Artifact:
-    """K answers to round `number`'s share of the prompts, or to all, and the reward model's pick of each K."""
+    """K answers to round `number`'s share of the prompts, or to all, and the reward model's pick of each K.
+
+    The rule has a say only if `config.gate` gives it one.
+    """
+    if config.gate and not rule:
+        raise UserError("sampling.gate needs a verifier. Name one with --rule or posttrain.rule.")
+    gate = {"rule": rule} if config.gate else {}
     settings = config.keyed("keep_rounds", "server") | {"round": number, "seed": seed}
     if config.server:  # Its command may name other weights, or another precision.
         settings["server"] = list(config.server.command) or "url"
-    step, hardware = prepare(workspace, "samples", settings, model=model, reward=reward, prompts=prompts)
+    step, hardware = prepare(workspace, "samples", settings, model=model, reward=reward, prompts=prompts, **gate)
 
     def work(draft: Draft) -> Outcome:
         from .answering import answer
         from .choosing import describe, pick_dialogs
-        from .scoring import reward_rows
+        from .scoring import apply_rule, reward_rows
 
         rows = rows_of([prompts], "train")
         rows = deal(rows, config.prompts_per_round, number, f"samples {seed}") if number else rows
         rows = answer(model, rows, config.k, config, [seed, number or 0, 0], hardware, draft.scratch, config.server)
+        if rule and gate:
+            apply_rule(rule, rows)
         if reward:
             reward_rows(reward, rows, hardware)
-        dialogs, counts = pick_dialogs(rows)
+        dialogs, counts = pick_dialogs(rows, config.gate)
         write_jsonl(draft.path / "samples.jsonl", rows)
         write_jsonl(draft.path / "dialogs.jsonl", dialogs)
         return {"counts": counts, "metrics": describe(rows)}
@@ -147,8 +122,10 @@ def check_picks(workspace: Workspace, samples: Artifact, rule: Function) -> Arti
 
     def work(draft: Draft) -> Outcome:
         from .choosing import compare_picks
+        from .scoring import apply_rule
 
-        return {"metrics": compare_picks(rows_of([samples], "samples"), rule)}
+        apply_rule(rule, rows := rows_of([samples], "samples"))
+        return {"metrics": compare_picks(rows)}
 
     return workspace.build("check the picks", Step("picks", 1, inputs={"samples": samples.key, "rule": rule.key}), work)
 
@@ -195,14 +172,31 @@ def align(
     return workspace.build("DPO", step, work)
 
 
+def adopt(workspace: Workspace, model: Source) -> Artifact:
+    """A user's chat model as it is, to stand where a trained one would."""
+
+    def work(draft: Draft) -> Outcome:
+        from ..folders import load_policy, save_model
+
+        loaded = load_policy(model, "cpu")
+        if loaded.format.taught:
+            raise UserError(f"{model.path} has no chat template, so round 0's SFT cannot be skipped.")
+        save_model(loaded.model, loaded.format.tokenizer, draft.path / "model", "Chat model")
+        return {}
+
+    return workspace.build("the given model", Step("given-model", 1, inputs={"model": model.key}), work)
+
+
 def average_models(
     workspace: Workspace,
     models: Sequence[Source],
     weights: Sequence[float] | None = None,
-    checks: Artifact | None = None,
+    checks: Source | None = None,
     greedy: bool = False,
 ) -> Artifact:
-    """Their weighted mean, or the plain mean of those that a greedy search keeps. It is measured on the `checks`."""
+    """Their weighted mean, or the plain mean of those that a greedy search keeps. It is measured on the `checks`,
+    a file of rows.
+    """
     if len(models) < 2:
         raise UserError("Averaging takes two models or more.")
     if greedy and (weights or not checks):
@@ -216,7 +210,9 @@ def average_models(
     def work(draft: Draft) -> Outcome:
         from .averaging import average
 
-        rows = rows_of([checks], "answers") if checks else []
+        rows = read_jsonl(checks.path) if checks else []
+        if greedy and not rows:
+            raise UserError("Greedy averaging chooses by held-out rows, and this stage has none. Set average: mean.")
         return {"metrics": average(draft, models, settings["weights"], rows, hardware)}
 
     return workspace.build("averaging", step, work)
@@ -238,16 +234,41 @@ def evaluate(
     def work(draft: Draft) -> Outcome:
         from .answering import answer
         from .choosing import describe
-        from .scoring import reward_rows, rule_scores
+        from .scoring import apply_rule, reward_rows
 
         asked = answer(model, read_jsonl(prompts.path), 1, config, [seed, 0, 0], hardware, draft.scratch)
         rows = [row for row in asked if row["samples"]]
         if isinstance(judge, Function):
-            for row in rows:
-                [row["samples"][0]["score"]] = rule_scores(judge, row)
+            apply_rule(judge, rows)
         elif judge:
             reward_rows(judge, rows, hardware)
         write_jsonl(draft.path / "answers.jsonl", rows)
         return {"counts": tally(len(rows), {"too_long": len(asked) - len(rows)}), "metrics": describe(rows)}
 
     return workspace.build(title, step, work)
+
+
+def compare_answers(
+    workspace: Workspace, evaluations: Mapping[str, Artifact], reward: Source | None, policy: Source, reference: Source
+) -> Artifact:
+    """Each evaluation's mean reward by one reward model, and the policy's KL from the reference on the last one."""
+    inputs = {**evaluations, "reward": reward, "policy": policy, "reference": reference}
+    step, hardware = prepare(workspace, "comparison", {}, **inputs)
+
+    def work(draft: Draft) -> Outcome:
+        from .choosing import describe
+        from .divergence import mean_divergence
+        from .scoring import reward_rows
+
+        answers = {name: rows_of([evaluation], "answers") for name, evaluation in evaluations.items()}
+        metrics: dict[str, Any] = {"kl": mean_divergence(policy, reference, [*answers.values()][-1], hardware)}
+        if reward:
+            # As samples of one prompt, the answers share its pass.
+            together = zip(*answers.values(), strict=True)
+            rows = [own[0] | {"samples": [row["samples"][0] for row in own]} for own in together]
+            reward_rows(reward, rows, hardware)
+            apart = {name: [{"samples": [row["samples"][n]]} for row in rows] for n, name in enumerate(answers)}
+            metrics["rewards"] = {name: describe(own).get("reward") for name, own in apart.items()}
+        return {"metrics": metrics}
+
+    return workspace.build("reward and KL", step, work)

@@ -17,6 +17,7 @@ from ...core.errors import UserError
 from ...core.files import File
 from ...core.recipe.classifiers import Decontamination
 from ...core.records import read_records
+from ...core.records.rows import texts_in
 from ...core.storage import read_json, write_json
 from ..text.segment import DIGIT, PRIME, UNSPACED, Segments, owners, segment
 
@@ -85,14 +86,6 @@ class Index:
 
 def places_of(folder: Path) -> list[str]:
     return read_json(folder / "places.json")
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value.encode(errors="replace").decode()
-    elif isinstance(value, dict | list | tuple):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(part)
 
 
 def read_fields(files: Sequence[File], columns: Sequence[str]) -> tuple[pa.Table, list[str], list[int]]:

@@ -3,30 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from herder.cli.main import main
 from herder.core.example import task
 from herder.core.jsonl import read_jsonl
 
 SHORT = ["--set", "posttrain.sampling.max_new_tokens=20", "--set", "posttrain.evaluation.max_new_tokens=20"]
-
-
-@pytest.fixture
-def herder(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, fails=None):
-        code = main([*map(str, arguments), "--json"])
-        out, errors = capsys.readouterr()
-        if fails:
-            assert (code, out) == (2, "") and fails in errors.splitlines()[-1] and "Traceback" not in errors
-            return None
-        assert code == 0, errors
-        # The same again is cached, and prints for people.
-        if arguments[0] != "init":
-            assert main(list(map(str, arguments))) == 0 and capsys.readouterr().out
-        return json.loads(out)
-
-    return run
 
 
 @pytest.mark.parametrize(("size", "parameters"), [("8b", 8.03e9), ("70b", 70.6e9), ("405b", 405.9e9)])

@@ -1,0 +1,1 @@
+"""Preferences from people: the pairs that they are shown, and the labels that they give."""
