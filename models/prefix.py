@@ -76,6 +76,18 @@ class PrefixBatch:
         return values.new_zeros(len(self.ends)).index_add(0, self.owners, values)
 
 
+def lay_out(model: Any, sequences: list[list[int]], shared: bool) -> tuple[dict[str, Any], list[np.ndarray]]:
+    """The model's inputs, and for each sequence the places of its tokens."""
+    if shared:
+        trie = Trie(sequences, model.device)
+        return trie.inputs(), trie.paths
+    # Padding is on the right, where a causal model cannot see it.
+    width = max(map(len, sequences))
+    rows = torch.tensor([ids + [0] * (width - len(ids)) for ids in sequences], device=model.device)
+    paths = [row * width + np.arange(len(ids)) for row, ids in enumerate(sequences)]
+    return {"input_ids": rows, "use_cache": False}, paths
+
+
 def pack(model: Any, trees: Sequence[Tree]) -> PrefixBatch:
     """Whatever else the sequences begin with in common, such as a system prompt, also stands once."""
     sequences = [tree.prompt + response.ids for tree in trees for response in tree.responses]
@@ -84,14 +96,7 @@ def pack(model: Any, trees: Sequence[Tree]) -> PrefixBatch:
     def tensor(values: Any) -> Tensor:
         return torch.as_tensor(values, dtype=torch.long, device=model.device)
 
-    if shares_prefixes(model):
-        trie = Trie(sequences, model.device)
-        inputs, paths = trie.inputs(), trie.paths
-    else:
-        # Padding is on the right, where a causal model cannot see it.
-        width = max(map(len, sequences))
-        inputs = {"input_ids": tensor([ids + [0] * (width - len(ids)) for ids in sequences]), "use_cache": False}
-        paths = [row * width + np.arange(len(ids)) for row, ids in enumerate(sequences)]
+    inputs, paths = lay_out(model, sequences, shares_prefixes(model))
     predictors = np.concatenate([path[own - 1] for path, own in zip(paths, trained, strict=True)])
     targets = np.concatenate([np.array(ids)[own] for ids, own in zip(sequences, trained, strict=True)])
     owners = np.repeat(np.arange(len(sequences)), list(map(len, trained)))

@@ -1,4 +1,4 @@
-"""The question that a chat model is asked about a document, and the reading of its answer."""
+"""The question that a chat model is asked about a text, and the reading of its answer."""
 
 import re
 from dataclasses import dataclass
@@ -24,40 +24,54 @@ MARKS = r"[\s*_`\"'\[(]*"
 NUMBER = r"(-?\d{1,9}(?:\.\d+)?)(?!\d|\.\d|,\d|\s*(?:-|–|to|or)\s*\d)(?:\s*(?:/|out of)\s*(\d{1,9}))?"
 
 
+def read_instructions(name: str, folder: Path) -> str:
+    """From a user's file, or from one that ships in the folder."""
+    shipped = {path.stem: path for path in folder.glob("*.txt")}
+    if name not in shipped and "://" not in name and not Path(name).is_file():
+        raise UserError(f'The rubric "{name}" is neither a file nor one of {", ".join(sorted(shipped))}.')
+    with open_file(find_file(str(shipped.get(name, name)))) as file:
+        data = file.read(LONGEST + 1)
+    instructions = "\n".join(str(from_bytes(data).best() or "").strip().splitlines())
+    if not instructions or len(data) > LONGEST:
+        raise UserError(f"{name} should be a text of under {LONGEST >> 10} KB that says how to grade.")
+    return instructions
+
+
 @dataclass(frozen=True)
 class Rubric:
     instructions: str
-    scale: tuple[int, int]
-    classes: tuple[str, ...]
-    explain: bool
-    characters: int
+    scale: tuple[int, int] = (1, 5)
+    classes: tuple[str, ...] = ()
+    explain: bool = False
+    characters: int | None = None
+    """How much of each text is shown. By default all."""
 
     @classmethod
     def read(cls, config: Labelling) -> Self:
-        shipped = {path.stem: path for path in SHIPPED.glob("*.txt")}
-        if config.rubric not in shipped and "://" not in config.rubric and not Path(config.rubric).is_file():
-            raise UserError(f'The rubric "{config.rubric}" is neither a file nor one of {", ".join(sorted(shipped))}.')
-        with open_file(find_file(str(shipped.get(config.rubric, config.rubric)))) as file:
-            data = file.read(LONGEST + 1)
-        instructions = "\n".join(str(from_bytes(data).best() or "").strip().splitlines())
-        if not instructions or len(data) > LONGEST:
-            raise UserError(f"{config.rubric} should be a text of under {LONGEST >> 10} KB that says how to grade.")
         classes = config.classes or (TOPICS if config.rubric == "topic" else ())
-        return cls(instructions, config.scale, classes, config.explain, config.characters)
+        return cls(read_instructions(config.rubric, SHIPPED), config.scale, classes, config.explain, config.characters)
 
     @property
     def column(self) -> str:
         return "label" if self.classes else "score"
 
-    def question(self, text: str) -> str:
-        """The instructions come last, so that they, and not a page's own, are what the model has just read."""
-        document = re.sub(r"(?i)<(/?document)>", r"‹\1›", text[: self.characters])
+    @property
+    def choices(self) -> list[str]:
+        """Every verdict, as it is asked for."""
+        return [f"{self.column.title()}: {value}" for value in self.classes or range(self.scale[0], self.scale[1] + 1)]
+
+    def question(self, document: str | None = None, **texts: str) -> str:
+        """The instructions come last, so that they, and not a text's own, are what the model has just read."""
+        texts = texts if document is None else {"document": document}
+        tag = re.compile(f"(?i)<(/?(?:{'|'.join(texts)}))>")
+        shown = {name: tag.sub(r"‹\1›", text[: self.characters]) for name, text in texts.items()}
+        quoted = "".join(f"<{name}>\n{text}\n</{name}>\n\n" for name, text in shown.items())
         if self.classes:
             verdict = f'"Label:" and then one of: {", ".join(self.classes)}'
         else:
             verdict = f'"Score:" and then a whole number from {self.scale[0]} to {self.scale[1]}'
         form = "Give your reasons in two sentences. End with" if self.explain else "Answer with nothing but"
-        return f"<document>\n{document}\n</document>\n\n{self.instructions}\n\n{form} {verdict}."
+        return f"{quoted}{self.instructions}\n\n{form} {verdict}."
 
     def verdict(self, answer: str, whole: bool = True) -> float | str | None:
         """The last that is announced, or else one that stands alone and opens the answer. Nothing is guessed."""

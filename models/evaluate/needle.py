@@ -1,0 +1,55 @@
+"""Needle in a haystack: a number is told once in a long text, and the model must repeat it."""
+
+import random
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .plain import PlainFormat
+
+if TYPE_CHECKING:
+    from ..hardware import Hardware
+
+WHO = ("The farmer", "A teacher", "The old man", "My sister", "A sailor", "The baker", "Our neighbour", "A child")
+DID = ("walked to", "looked at", "talked about", "painted", "came back from", "waited near", "thought of", "passed")
+WHAT = ("the river", "the market", "a small house", "the hill", "an open field", "the station", "a garden", "the sea")
+WHEN = ("in the morning", "after the rain", "before dark", "last winter", "on a warm day", "once again")
+THINGS = ("door", "safe", "gate", "box", "ship", "tower", "vault", "cellar")
+# No tokenizer makes fewer tokens of a text than one for so many characters.
+CHARACTERS_PER_TOKEN = 8
+
+
+class Case(NamedTuple):
+    context: list[int]
+    answer: list[int]
+    depth: float
+    """Where the needle lies, from 0 at the start to 1 just before the question."""
+
+
+def needles(tokenizer: Any, length: int, count: int, seed: int = 0, haystack: str | None = None) -> list[Case]:
+    """Cases of exactly `length` tokens, answer included, at even depths. There are none if that is too short."""
+    format, chance, cases = PlainFormat(tokenizer), random.Random(f"needle {seed} {length}"), []
+    if not haystack:
+        sentences = [" ".join(words) + "." for words in product(WHO, DID, WHAT, WHEN)]
+        haystack = " ".join(chance.choices(sentences, k=length // 4 + 1))
+    [straw] = format.encode([" " + haystack[: CHARACTERS_PER_TOKEN * length]])
+    straw *= length // len(straw) + 1
+    stops = {token for token in set(straw) if format.backend.decode([token]).rstrip().endswith((".", "?", "!", "。"))}
+    for number in range(count):
+        cue, secret = f"The secret number of the {chance.choice(THINGS)} is", f" {chance.randrange(10**5, 10**6)}"
+        needle, question, whole = format.encode([f" {cue}{secret}.", f"\n\n{cue}", f"\n\n{cue}{secret}"])
+        if (room := length - len(format.opening) - len(needle) - len(whole)) < 0:
+            return []
+        depth = number / (count - 1) if count > 1 else 0.5
+        wanted = round(depth * room)
+        # It goes between two sentences, if one ends nearby.
+        place = next((n for n in range(wanted, max(0, wanted - 64), -1) if straw[n - 1] in stops), wanted)
+        context = format.opening + straw[:place] + needle + straw[place:room] + question
+        cases.append(Case(context, whole[len(question) :], depth))
+    return cases
+
+
+def find_needles(model: Any, cases: list[Case], hardware: "Hardware") -> list[bool]:
+    """For each case, whether greedy decoding would give the answer."""
+    from .likelihood import likelihoods
+
+    return [own.greedy for own in likelihoods(model, [(case.context, case.answer) for case in cases], hardware)]

@@ -1,0 +1,65 @@
+"""Whether a response ends in the right number or expression."""
+
+import atexit
+import json
+import re
+import subprocess
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+
+from ...core.dialogs import BadLayout, Row, columns, first_of
+from ...core.errors import UserError
+
+ANSWERS = ("final_answer", "answer", "ground_truth", "solution")
+FINAL_LINE = re.compile(r"(?m)(?:####|^A:)[ \t]*([-−$(\\.]*\d.*|\S+[ \t]*)$")
+CALCULATION = re.compile(r"<<[^<>\n]*>>")
+ENDING = 4000
+turn = threading.Lock()
+
+
+def suits(row: Row) -> bool:
+    try:
+        return bool(read(row))
+    except BadLayout:
+        return False
+
+
+def read(row: Row) -> str:
+    """The right answer, marked so that the parser takes all of it."""
+    if (given := first_of(row, ANSWERS)) is None:
+        raise BadLayout(f'"answer" is missing. {columns(row)}')
+    text = str(given).strip()
+    if "\\boxed" in text:
+        return text
+    final = (FINAL_LINE.findall(text) or [text])[-1].strip()
+    if not final or len(final) > ENDING or ("\\" not in final and re.search(r"[^\W\d]{3}", re.sub("sqrt", "", final))):
+        raise BadLayout(f"the answer {text[-60:]!r} is not a number or a formula, and does not end in #### and one.")
+    return final if re.fullmatch(r"\$?-?[\d,]*\.?\d+%?", final) else f"\\boxed{{{final.strip('$')}}}"
+
+
+def score(row: Row, response: str) -> bool:
+    ending = CALCULATION.sub("", response[-ENDING:])
+    # A heading in Markdown starts with #### too, so only the last line counts, and a box goes before it.
+    marked = None if "\\boxed" in ending else FINAL_LINE.search(ending.rstrip().rpartition("\n")[2])
+    question = json.dumps([read(row), marked[1] if marked else ending])
+    with turn:
+        process = checker()
+        assert process.stdin and process.stdout
+        print(question, file=process.stdin, flush=True)
+        if not (verdict := process.stdout.readline()):  # It ran out of memory on this answer.
+            checker.cache_clear()
+    return verdict.strip() == "True"
+
+
+@cache
+def checker() -> subprocess.Popen[str]:
+    """A process of its own, since Math-Verify's time limits work only on a main thread."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("maths_checker.py"))]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0)
+    atexit.register(process.kill)
+    assert process.stdout
+    if not process.stdout.readline():
+        raise UserError("Math-Verify could not be started. Its error is above.")
+    return process
