@@ -20,7 +20,9 @@ def find_desk(folder: Path) -> Desk:
     """In a workspace, or in that of an output folder."""
     root = origin_of(folder) if (folder / PRIVATE).is_dir() else folder
     if not (root / "artifacts").is_dir():
-        raise UserError(f"{folder} is neither a workspace nor the --out of `herder posttrain`. Name the one that waits.")
+        raise UserError(
+            f"{folder} is neither a workspace nor the --out of `herder posttrain`. Name the one that waits."
+        )
     return Desk(root)
 
 
@@ -29,7 +31,9 @@ def annotate_command(options: Namespace) -> None:
     if options.labels:
         taken = sum(map(desk.take_sheet, options.labels))
         result = {"labels": taken, "unlabelled": len(desk.asked() - set(desk.labels()))}
-        return report(options, result, lambda _: say("Read {labels:,} labels. {unlabelled:,} are missing.".format(**result)))
+        return report(
+            options, result, lambda _: say("Read {labels:,} labels. {unlabelled:,} are missing.".format(**result))
+        )
     with annotation_server(desk, options.port) as url, suppress(KeyboardInterrupt):
         report(options, {"url": url}, lambda _: say(f"Open {url}\nEach label is saved as it is given. Ctrl-C ends."))
         sys.stdout.flush()

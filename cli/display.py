@@ -38,7 +38,11 @@ def pretraining(stages: list[dict[str, Any]]) -> None:
     table(f"Pretraining, {short(stages[0]['parameters'])} parameters", columns, rows)
 
 
-MEASURES = {"pass_rate": "pass rates", "mark": "the judge's marks", "reward": "mean reward by each round's reward model"}
+MEASURES = {
+    "pass_rate": "pass rates",
+    "mark": "the judge's marks",
+    "reward": "mean reward by each round's reward model",
+}
 
 
 def decimal(value: float | None) -> str:
@@ -61,7 +65,17 @@ def rounds(run: dict[str, Any]) -> None:
         + (f"{row['after_dpo']['length']:.0f}", percent(row["after_dpo"]["stop_rate"]), decimal(row["kl"]))
         for row in run["rounds"]
     )
-    columns = ["round", ">pairs", ">reward\naccuracy", *picks, ">before\nDPO", ">after\nDPO", ">length", ">stops", ">KL"]
+    columns = [
+        "round",
+        ">pairs",
+        ">reward\naccuracy",
+        *picks,
+        ">before\nDPO",
+        ">after\nDPO",
+        ">length",
+        ">stops",
+        ">KL",
+    ]
     measure = next((words for name, words in MEASURES.items() if name in run["test"]), "answers")
     table(f"Post-training: {measure}, on held-out prompts (* is the model kept)", columns, rows)
     if gamed := ", ".join(str(row["round"]) for row in run["rounds"] if row["reward_without_gain"]):

@@ -26,7 +26,10 @@ def compare(options: Namespace, recipe: Recipe, workspace: Workspace, model: Sou
             raise UserError("Comparing reward scores takes both --reward and --prompts.")
         announce("FP8 is not checked", "--reward and --prompts would compare reward scores before and after")
         return None
-    asked, decoding = import_prompts(workspace, prompts, limit=options.limit), (recipe.posttrain or Posttrain()).sampling
+    asked, decoding = (
+        import_prompts(workspace, prompts, limit=options.limit),
+        (recipe.posttrain or Posttrain()).sampling,
+    )
     check = stages.check_fp8(workspace, recipe.export, decoding, model, find_model(reward), asked, recipe.seed)
     if check.metrics["shifted"]:
         announce("FP8 has shifted the reward scores", "Read comparison.jsonl before you ship this model")

@@ -74,3 +74,7 @@ def adapt(messages: Sequence[Message], tools: Any, shown: Shown) -> tuple[list[M
             messages.insert(0, {"role": "system", "content": listing})
     messages = messages if shown.calls else list(map(with_calls_as_text, messages))
     return messages if shown.results else with_results_as_text(messages), tools if shown.tools else None
+
+
+def transcript(messages: Sequence[Message]) -> str:
+    return "\n\n".join(f"{m['role'].capitalize()}: {with_calls_as_text(m)['content']}" for m in messages)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import herder.models  # noqa: F401  It turns telemetry off, before any test imports the libraries.
+import herder.models
 from herder.cli.main import main
 from herder.core.chat import BEGIN, END
 from herder.core.example import task

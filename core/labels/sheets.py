@@ -1,32 +1,20 @@
 """Pairs as a spreadsheet, and the labels in one that has been filled in."""
 
 import csv
-import json
 import re
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from ..chat import Message
 from ..dialogs import BadLayout, Row
 from ..errors import UserError
 from ..inputs import find_file
 from ..records import read_records
 from ..storage import atomically
+from ..tool_messages import transcript
 from .pairs import Label, read_label
 
 # A spreadsheet runs a cell that starts so as a formula, unless an apostrophe stands first.
 FORMULA = r"(?=\s*[=+\-@])"
-
-
-def spoken(message: Message) -> str:
-    calls = [json.dumps(call["function"], ensure_ascii=False) for call in message.get("tool_calls", [])]
-    return "\n".join(filter(None, [message["content"], *calls]))
-
-
-def transcript(messages: Sequence[Message]) -> str:
-    if len(messages) == 1:
-        return spoken(messages[0])
-    return "\n\n".join(f"{message['role'].capitalize()}: {spoken(message)}" for message in messages)
 
 
 def write_sheet(path: Path, pairs: Sequence[Row]) -> None:

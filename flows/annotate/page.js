@@ -45,9 +45,9 @@ function open(index) {
   choice = pair?.label?.choice ?? "";
   edits = pair?.label?.edited ? { [choice]: pair.label.edited } : {};
   if (pair) {
-    const turns = pair.tools ? [{ role: "tools", text: JSON.stringify(pair.tools) }, ...pair.prompt] : pair.prompt;
+    const turns = pair.tools ? [{ role: "tools", content: JSON.stringify(pair.tools) }, ...pair.prompt] : pair.prompt;
     const text = (tag, textContent) => Object.assign(document.createElement(tag), { textContent, dir: "auto" });
-    element("prompt").replaceChildren(...turns.flatMap((turn) => [text("h2", turn.role), text("p", turn.text)]));
+    element("prompt").replaceChildren(...turns.flatMap((turn) => [text("h2", turn.role), text("p", turn.content)]));
     element("text-a").textContent = pair.a;
     element("text-b").textContent = pair.b;
     window.scrollTo(0, 0);

@@ -15,9 +15,13 @@ from ...core.dialogs import BadLayout
 from ...core.errors import UserError
 from ...core.labels.desk import PAGE, Desk
 from ...core.labels.pairs import MAX_EDIT, Label, read_label
-from ...core.labels.sheets import spoken
+from ...core.tool_messages import with_calls_as_text
 
-FILES = {"": ("page.html", "text/html"), "page.js": ("page.js", "text/javascript"), "page.css": ("page.css", "text/css")}
+FILES = {
+    "": ("page.html", "text/html"),
+    "page.js": ("page.js", "text/javascript"),
+    "page.css": ("page.css", "text/css"),
+}
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -36,7 +40,7 @@ def current_batch(desk: Desk) -> dict[str, Any]:
     title, pairs = (unfinished or batches)[0]
     shown = [
         pair
-        | {"prompt": [{"role": message["role"], "text": spoken(message)} for message in pair["prompt"]]}
+        | {"prompt": list(map(with_calls_as_text, pair["prompt"]))}
         | {"label": labels[pair["id"]]._asdict() if pair["id"] in labels else None}
         for pair in pairs
     ]

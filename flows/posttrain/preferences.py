@@ -7,7 +7,6 @@ from ...core.batches import deal_preferences, join_preferences, rows_of
 from ...core.errors import UserError
 from ...core.labels.desk import Batch, Desk
 from ...core.recipe.posttrain import Labeller
-from ...core.storage import place
 from ...core.workspace import Workspace
 from ...models.posttrain import labelling
 from .state import PostTraining

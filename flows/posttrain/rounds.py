@@ -49,7 +49,9 @@ def post_training_round(workspace: Workspace, run: PostTraining) -> Round:
     evaluation = evaluate(workspace, run, dpo.model, "evaluation") if dpo else before_dpo
     answers = {"best": run.best.evaluation, "before_dpo": before_dpo, "after_dpo": evaluation}
     comparison = stages.compare_answers(workspace, answers, reward, policy.model, start.model)
-    done = ran(preferences=latest, reward=trained, samples=samples, picks=picks, sft=sft, dpo=dpo, comparison=comparison)
+    done = ran(
+        preferences=latest, reward=trained, samples=samples, picks=picks, sft=sft, dpo=dpo, comparison=comparison
+    )
     return Round(run.number, policy, evaluation, before_dpo, done, written, reward, run.best.evaluation)
 
 

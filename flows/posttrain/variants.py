@@ -23,4 +23,6 @@ def train_variants(
         with workspace.titled(f"variant {number}"):
             trained.append(train(variant))
     models = [artifact.model for artifact in trained]
-    return average_models(workspace, models, None, data.part("validation.jsonl"), config.average == "greedy"), trained[0]
+    return average_models(workspace, models, None, data.part("validation.jsonl"), config.average == "greedy"), trained[
+        0
+    ]

@@ -11,7 +11,7 @@ from ...core.dialogs import Row, last_exchange, messages_of
 from ...core.errors import UserError
 from ...core.tool_messages import transcript
 from ..hardware import Hardware
-from ..judge.verdicts import Referee, mark
+from ..judge.judging import Referee, mark
 
 CHARACTERS_PER_TOKEN = 4
 QUESTIONS = {

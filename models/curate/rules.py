@@ -13,7 +13,9 @@ TELLING_LENGTH = 16
 CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 # Not a factorial, `!=` or a Rust macro.
 EXCLAMATION = re.compile(r"(?<=[^\W\d_]{2})[ \u00a0]?!+(?=[\s\"'”’*_)]|\Z)|！+")
-APOLOGY = re.compile(r"\b(?:I(?:['’]m| am) (?:\w+ )?sorry|I (?:\w+ )?apologi[sz]e|my (?:\w+ )?apologies)\b", re.IGNORECASE)
+APOLOGY = re.compile(
+    r"\b(?:I(?:['’]m| am) (?:\w+ )?sorry|I (?:\w+ )?apologi[sz]e|my (?:\w+ )?apologies)\b", re.IGNORECASE
+)
 
 
 def prompts_in(row: Row) -> set[str]:

@@ -15,7 +15,7 @@ from ...core.recipe.dialogs import Curation
 from ...core.recipe.evaluation import Judge
 from ...core.records import read_records
 from ...core.workspace import Workspace
-from ..judge.verdicts import find_judge
+from ..judge.judging import find_judge
 from ..posttrain.stages import prepare
 
 RULES = ("max_emoji", "max_exclamations", "max_apologies")
@@ -76,7 +76,9 @@ def grade_by_judge(workspace: Workspace, clean: Artifact, config: Judge, topics:
     def work(draft: Draft) -> Outcome:
         from .grading import judge_dialogs
 
-        write_jsonl(draft.path / "grades.jsonl", judge_dialogs(judge, rows_of([clean], "dialogs"), topics, draft.scratch))
+        write_jsonl(
+            draft.path / "grades.jsonl", judge_dialogs(judge, rows_of([clean], "dialogs"), topics, draft.scratch)
+        )
         return {"metrics": {"labelled_by": f"the model {judge.chat.name}"}}
 
     step = Step("grades", 1, {"topics": list(topics)}, {"dialogs": clean.key, "judge": judge.key})
@@ -112,7 +114,9 @@ def keep_best(
         drops = select(rows, np.load(vectors.path / "vectors.npy") if vectors else None, config)
         rows = [row | drops.get(number, {}) for number, row in enumerate(rows)]
         metrics: dict[str, Any] = {name: own for graded in grades for name, own in graded.metrics.items()}
-        metrics["topics"] = dict(Counter(r["topic"] for r in rows if r.get("topic") and "reason" not in r).most_common())
+        metrics["topics"] = dict(
+            Counter(r["topic"] for r in rows if r.get("topic") and "reason" not in r).most_common()
+        )
         notices = [] if grades else ["Quality, difficulty and topic were not graded. That takes --reward or --judge."]
         counts = write_verdicts(draft.path, rows + rows_of([clean], "dropped"))
         return {"counts": counts, "metrics": metrics, "notices": notices}

@@ -55,7 +55,13 @@ def merge(workspace: Workspace, adapter: Source, base: Source) -> Artifact:
 
 
 def check_fp8(
-    workspace: Workspace, config: Export, decoding: Sampling, model: Source, reward: Source, prompts: Artifact, seed: int
+    workspace: Workspace,
+    config: Export,
+    decoding: Sampling,
+    model: Source,
+    reward: Source,
+    prompts: Artifact,
+    seed: int,
 ) -> Artifact:
     settings = config.keyed() | {"decoding": decoding.keyed("server"), "seed": seed}
     step, hardware = prepare(workspace, "fp8-check", settings, model=model, reward=reward, prompts=prompts)

@@ -15,7 +15,7 @@ from ...core.labels.pairs import Label, blind_pair, rank_pairs
 from ...core.recipe.evaluation import Judge
 from ...core.recipe.posttrain import Labeller, Preferences
 from ...core.workspace import Workspace
-from ..judge.verdicts import compare, find_judge, mark
+from ..judge.judging import compare, find_judge, mark
 from .choosing import describe, is_whole, label_pairs
 from .stages import prepare
 

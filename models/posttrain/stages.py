@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import Any
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
+from ...core.batches import deal, rows_of
 from ...core.documents import tally
 from ...core.errors import UserError
-from ...core.batches import deal, rows_of
 from ...core.inputs import Function
 from ...core.jsonl import read_jsonl, write_jsonl
 from ...core.recipe.posttrain import Evaluation

@@ -4,7 +4,7 @@ An example is a row, and its fields are the texts in it. Each is matched on its 
 and not its answer. Words are the segmenter's, so case, spacing and punctuation do not count.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self

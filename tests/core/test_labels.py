@@ -61,7 +61,11 @@ def test_no_cell_of_the_sheet_is_a_formula_and_it_is_never_written_over(desk, sh
 
 @pytest.mark.parametrize(
     "saved",
-    [{}, {"encoding": "utf-8-sig", "delimiter": ";"}, {"delimiter": "\t", "head": ("ID", " Choice", "STRENGTH", "Edited")}],
+    [
+        {},
+        {"encoding": "utf-8-sig", "delimiter": ";"},
+        {"delimiter": "\t", "head": ("ID", " Choice", "STRENGTH", "Edited")},
+    ],
 )
 def test_a_filled_sheet_is_read_as_people_save_it(desk, sheet, saved):
     assert desk.take_sheet(fill(sheet, ["A ", "Slightly better", "'- one\r\ntwo"], [""], ["Tie"], **saved)) == 2
@@ -70,7 +74,12 @@ def test_a_filled_sheet_is_read_as_people_save_it(desk, sheet, saved):
 
 @pytest.mark.parametrize(
     ("label", "cause"),
-    [(["left"], '"choice" is'), (["a", "5"], '"strength" is'), (["tie", "", "x"], '"edited" is'), (["", "better"], "choice")],
+    [
+        (["left"], '"choice" is'),
+        (["a", "5"], '"strength" is'),
+        (["tie", "", "x"], '"edited" is'),
+        (["", "better"], "choice"),
+    ],
 )
 def test_a_bad_row_is_named_and_nothing_of_its_file_is_stored(desk, sheet, label, cause):
     with pytest.raises(UserError, match=f"line 3: .*{cause}"):

@@ -73,7 +73,9 @@ def test_the_fbgemm_format_fills_transformers_own_layers(herder, deep, monkeypat
 
 def test_the_card_leads_back_through_separate_commands_to_the_data(herder, deep, jsonl, tmp_path):
     dialogs = task.dialogs()[:16]
-    pairs = jsonl("<pairs>.jsonl", [{"prompt": r["prompt"], "chosen": r["completion"], "rejected": "No"} for r in dialogs])
+    pairs = jsonl(
+        "<pairs>.jsonl", [{"prompt": r["prompt"], "chosen": r["completion"], "rejected": "No"} for r in dialogs]
+    )
     herder("sft", "--model", deep, "--data", jsonl("seed.jsonl", dialogs), "--out", "tuned")
     herder("dpo", "--model", "tuned", "--data", pairs, "--out", "aligned")
     herder("reward", "--model", deep, "--data", pairs, "--out", "rm")
