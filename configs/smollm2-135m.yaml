@@ -10,9 +10,9 @@ posttrain:
   # IFEval's checks label the pairs and score held-out prompts. With `sampling.gate` they would also filter samples.
   rule: instructions
   control: true
-  preferences: {per_round: 128, k: 3, top_p: 0.95, max_new_tokens: 40}
+  preferences: {per_round: 128, k: 3, max_new_tokens: 32}
   reward: {learning_rate: 1.5e-4, batch_size: 8}
-  sampling: {k: 10, prompts_per_round: 64, top_p: 0.95, max_new_tokens: 40}
+  sampling: {k: 10, prompts_per_round: 64, max_new_tokens: 32}
   sft: {learning_rate: 3e-4, batch_size: 12}
   dpo: {learning_rate: 3e-5, batch_size: 8}
   evaluation: {prompts: 100, max_new_tokens: 40}

@@ -141,9 +141,15 @@ class ChatFormat:
     def mark(self, text: str, spans: list[tuple[int, int]]) -> Encoded:
         ids, ends = self.tokenize(text)
         trained = [False] * len(ids)
-        for start, end in spans:
+        for start, end in reversed(spans):
             first, last = bisect(ends, start), bisect(ends, end)
             trained[first:last] = [True] * (last - first)
+            # A reply must follow the tokens that a prompt ends with. GPT-2's and SmolLM's tokenizers make one token
+            # of two newlines at the end of a text, but two if a word follows.
+            if first and ends[first - 1] == start:
+                prompt = self.tokenize(text[:start])[0]
+                same = common_length(prompt, ids[:first])
+                ids[same:first], trained[same:first] = prompt[same:], [False] * (len(prompt) - same)
         return Encoded(ids, trained)
 
     def escape(self, value: Any) -> Any:

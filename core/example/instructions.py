@@ -14,27 +14,51 @@ QUESTIONS = ("What is {}?", "Describe {}.", "Tell me about {}.", "Explain what {
 ENDINGS = ("Hope this helps.", "That is all.", "Thanks for asking.", "Ask me more.")
 KEYWORDS = ("often", "useful", "people", "common", "world", "simple", "usually", "special")
 WORDINGS = {
-    "change_case:english_lowercase": ("Use only lowercase letters.", "Write it all in lowercase.", "No capitals, please."),
+    "change_case:english_lowercase": (
+        "Use only lowercase letters.",
+        "Write it all in lowercase.",
+        "No capitals, please.",
+    ),
     "change_case:english_capital": ("Use only capital letters.", "Write it all in uppercase.", "Answer in all caps."),
-    "startend:quotation": ("Put your answer in double quotes.", "Wrap it in quotation marks.", "Quote your whole reply."),
-    "startend:end_checker": ("End with: {end_phrase}", "Your last words must be: {end_phrase}", "Close with: {end_phrase}"),
+    "startend:quotation": (
+        "Put your answer in double quotes.",
+        "Wrap it in quotation marks.",
+        "Quote your whole reply.",
+    ),
+    "startend:end_checker": (
+        "End with: {end_phrase}",
+        "Your last words must be: {end_phrase}",
+        "Close with: {end_phrase}",
+    ),
     "detectable_content:postscript": ("Add a P.S. at the end.", "Finish with a postscript.", "Include a P.S. line."),
-    "detectable_format:title": ("Give it a title in << >>.", "Start with a <<title>>.", "Add a title in angle brackets."),
+    "detectable_format:title": (
+        "Give it a title in << >>.",
+        "Start with a <<title>>.",
+        "Add a title in angle brackets.",
+    ),
     "detectable_format:number_highlighted_sections": (
         "Highlight a word with asterisks.",
         "Put one word in *italics*.",
         "Stress a word with markdown.",
     ),
-    "detectable_format:number_bullet_lists": ("Use one bullet point.", "Answer with a single bullet.", "Make it a bullet."),
+    "detectable_format:number_bullet_lists": (
+        "Use one bullet point.",
+        "Answer with a single bullet.",
+        "Make it a bullet.",
+    ),
     "detectable_format:json_format": ("Answer in JSON.", "Reply with a JSON object.", "Format it as JSON."),
-    "keywords:existence": ("Use the word {keywords[0]}.", "Include the word {keywords[0]}.", "Say {keywords[0]} in it."),
+    "keywords:existence": (
+        "Use the word {keywords[0]}.",
+        "Include the word {keywords[0]}.",
+        "Say {keywords[0]} in it.",
+    ),
     "length_constraints:number_words": (
         "Use fewer than {num_words} words.",
         "Keep it under {num_words} words.",
         "Answer in less than {num_words} words.",
     ),
-}  # fmt: skip
-SEED_DIALOGS, PROMPTS = 240, 4000
+}
+SEED_DIALOGS, PROMPTS = 200, 4000
 
 
 def forms(thing: str, chance: random.Random) -> list[str]:

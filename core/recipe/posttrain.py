@@ -100,7 +100,7 @@ class Posttrain(RoundSettings):
     """The base model's folder or name on the hub, in a recipe that does not pretrain one."""
     rounds: CountOrZero = 6
     by_round: Annotated[dict[str, RoundSettings], BeforeValidator(read_spans)] = Field(default_factory=dict)
-    """Changes to the settings above for a round or for several, such as `{3: {skip: dpo}, 4-: {prompts: more.jsonl}}`."""
+    """Changes to the settings above for some rounds, such as `{3: {skip: dpo}, 4-: {prompts: more.jsonl}}`."""
     rule: OptionalFunction = None
     """A [verifier](verifiers.md), or `file.py:name` of a function from a prompt's row and a response to a score."""
     judge: Judge = Judge()

@@ -26,7 +26,7 @@ def prepare(workspace: Workspace, stage: str, config: dict[str, Any], **inputs: 
         name: [v.key for v in value] if isinstance(value, list) else value and value.key
         for name, value in inputs.items()
     }
-    return Step(stage, 2, config | {"precision": hardware.precision}, keys), hardware
+    return Step(stage, 3, config | {"precision": hardware.precision}, keys), hardware
 
 
 def fit(kind: Any, hardware: Hardware, workspace: Workspace, draft: Draft, model: Source, *rest: Any) -> Outcome:

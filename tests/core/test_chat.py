@@ -1,9 +1,10 @@
 from importlib.resources import files
 
 import pytest
-from transformers import AutoTokenizer
+from tokenizers import ByteLevelBPETokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from herder.core.chat import TEMPLATE, ChatFormat, special_tokens
+from herder.core.chat import BEGIN, TEMPLATE, ChatFormat, special_tokens
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -38,6 +39,18 @@ def test_the_format_is_llama_3s_and_equals_stock_transformers(tokenizer):
 def test_only_replies_and_their_ends_are_trained(tokenizer):
     assert trained_text(tokenizer, ChatFormat(tokenizer).dialog(DIALOG)) == "Hello<|eot_id|>東京<|eot_id|>"
     assert trained_text(tokenizer, ChatFormat(tokenizer).dialog(DIALOG, first=4)) == "東京<|eot_id|>"
+
+
+def test_a_reply_is_trained_after_the_very_tokens_that_sampling_starts_from():
+    backend = ByteLevelBPETokenizer()
+    backend.train_from_iterator(["Hello\n\n"] * 9, special_tokens=special_tokens(16), show_progress=False)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=TEMPLATE, bos_token=BEGIN)
+    encoded, ending = ChatFormat(tokenizer).dialog(DIALOG), tokenizer.convert_tokens_to_ids("ĊĊ")
+    prompt = tokenizer.apply_chat_template(DIALOG[:2], add_generation_prompt=True, return_dict=False)
+    assert prompt[-1] == ending not in tokenizer.apply_chat_template(DIALOG[:3], return_dict=False)
+    assert encoded.ids[: encoded.trained.index(True)] == prompt and encoded.ids.count(ending) == 2
+    assert tokenizer.decode(encoded.ids) == tokenizer.apply_chat_template(DIALOG, tokenize=False)
+    assert trained_text(tokenizer, encoded) == "Hello<|eot_id|>東京<|eot_id|>"
 
 
 def test_a_models_own_template_is_followed(tokenizer):

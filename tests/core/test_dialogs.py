@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from herder.core.batches import deal
 from herder.core.dialogs import prompt_identity, read_answers, read_dialog, read_preference, read_prompt
 from herder.core.errors import UserError
-from herder.core.imports import deal, import_dialogs, import_preferences, import_prompts
+from herder.core.imports import import_dialogs, import_preferences, import_prompts
 from herder.core.jsonl import read_jsonl
 from herder.core.workspace import Workspace
 
