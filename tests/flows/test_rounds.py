@@ -98,10 +98,12 @@ def test_kl_and_rewards_equal_those_of_stock_models(rounds):
 
 
 def test_a_reward_that_rises_alone_is_flagged_and_its_round_does_not_win(rounds, folder):
-    result = rounds(rounds=2, rule=f"{folder}/rules.py:never")
-    rewards = [own.metrics["rewards"] for own in result.post_training.all_of("comparison")]
-    rose = [own["after_dpo"] > own["best"] for own in rewards]
-    assert [row["reward_without_gain"] for row in table(result)] == [False, *rose] and any(rose)
+    settings = {"by_round": {0: {"sft": {"steps": 1}}}, "reward": {"steps": 12, "learning_rate": 0.01}}
+    settings |= {"skip": ["sampling", "dpo"]}
+    assert not any(row["reward_without_gain"] for row in table(rounds(rule=f"{folder}/rules.py:long", **settings)))
+    result = rounds(rule=f"{folder}/rules.py:never", **settings)
+    rewards = result.post_training.rounds[1].stages["comparison"].metrics["rewards"]
+    assert rewards["after_dpo"] > rewards["best"] and table(result)[1]["reward_without_gain"]
     assert result.post_training.best.number == 0
     assert all((folder / "workspace" / row["folder"] / "model/model.safetensors").exists() for row in table(result))
 
