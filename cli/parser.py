@@ -69,7 +69,15 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--top": {"metavar": "SHARE", "type": float, "help": "the share of each language that passes, such as 0.1"},
     "text": {"metavar": "TEXT", "help": "the text to go on from"},
     "runs": {"metavar": "RUNS", "help": "a table of runs, or the output of `herder scaling sweep`"},
-    "--candidate": {"metavar": "INPUT", "nargs": "+", "required": True, "help": "the data set to value"},
+    "--method": {"choices": ["auto", "isoflop", "parametric"], "help": "the kind of fit (default: auto)"},
+    "--drop-highest": {"metavar": "N", "help": "leave out the N runs of highest loss"},
+    "--candidate": {
+        "metavar": "INPUT",
+        "nargs": "+",
+        "action": "append",
+        "required": True,
+        "help": "the files of one data set to value; repeat the option to compare several",
+    },
     "where": {"metavar": "DIR", "nargs": "?", "help": "the workspace, or the --out of `herder posttrain`"},
     "--labels": {"metavar": "FILE", "nargs": "+", "help": "take up filled-in files, and serve no page"},
     "--port": {
@@ -154,10 +162,16 @@ ACTIONS = {
         ),
     },
     "scaling": {
-        "sweep": ("train small models along IsoFLOP lines, and fit them", f"corpus --budget --out {STAGE} --device"),
-        "fit": ("fit a scaling law to a table of runs", f"runs --budget --out? {STAGE}"),
+        "sweep": (
+            "train small models along IsoFLOP lines, and fit them",
+            f"corpus --budget --task? --out {STAGE} --device",
+        ),
+        "fit": ("fit a scaling law to a table of runs", f"runs --budget --method --drop-highest --out? {STAGE}"),
         "mix": ("rank candidate mixes by small runs", f"corpus --out {STAGE} --device"),
-        "probe": ("value a data set by annealing on it", f"corpus --candidate --out {STAGE} --workers --device"),
+        "probe": (
+            "value a data set by annealing on it",
+            f"corpus --candidate --model? --task? --out {STAGE} --workers --device",
+        ),
     },
 }
 
