@@ -12,7 +12,7 @@ from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
-from prefect.states import Completed, Crashed, Paused, Running
+from prefect.states import Completed, Crashed, Paused, Running, State
 
 from ..core.artifacts import Work
 from ..core.errors import UserError
@@ -56,7 +56,7 @@ class Orchestrated(Workspace):
         """Both the round and the whole run show it, since a dashboard may list either."""
         super().show_wait(title, lack)
         self.record.update(waiting=lack and f"{title}: {lack}")
-        state = Paused(name="AwaitingLabels", message=f"{title}: {lack}") if lack else Running()
+        state: State = Paused(name="AwaitingLabels", message=f"{title}: {lack}") if lack else Running()
         with get_client(sync_client=True) as client:
             for flow_run in client.read_flow_runs(flow_run_filter=FlowRunFilter(**runs_in(self.record.id, UNFINISHED))):
                 client.set_flow_run_state(flow_run.id, state.model_copy(update={"id": uuid4()}), force=True)

@@ -14,6 +14,11 @@ def metrics(artifact: Artifact | None) -> dict[str, Any]:
     return artifact.metrics if artifact else {}
 
 
+def folder_of(artifact: Artifact) -> str:
+    """Within the workspace."""
+    return "/".join(artifact.path.parts[-3:])
+
+
 def reward_accuracy(reward: Artifact | None) -> float | None:
     """An average of variants has it as its score."""
     return metrics(reward).get("accuracy", metrics(reward).get("scores", {}).get("mean"))
@@ -43,7 +48,7 @@ def summarise_round(round: Round) -> dict[str, Any]:
         "reward_without_gain": gamed(round),
         "counts": {name: stage.counts for name, stage in stages.items() if "counts" in stage.manifest},
         "model": round.policy.artifact.key,
-        "folder": f"artifacts/{round.policy.artifact.manifest['stage']}/{round.policy.artifact.key}",
+        "folder": folder_of(round.policy.artifact),
     }
 
 
@@ -57,7 +62,8 @@ def summarise_post_training(run: PostTraining) -> dict[str, Any]:
         "rounds": list(map(summarise_round, run.rounds)),
         "best_round": run.best.number,
         "test": run.test.metrics | {"prompts": run.test.counts["kept"]},
-        "control": run.control and metrics(run.control_test) | {"steps": run.control.metrics["steps"]},
+        "control": run.control
+        and metrics(run.control_test) | {"steps": run.control.metrics["steps"], "folder": folder_of(run.control)},
     }
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 from ...core.artifacts import Artifact, Source
 from ...core.batches import derive_dialogs
@@ -40,7 +41,7 @@ class Data:
 def gather_data(workspace: Workspace, recipe: Recipe) -> Data:
     config = recipe.posttrain or Posttrain()
     rule = find_verifier(config.rule, recipe.eval.sandbox) if config.rule else None
-    reading = {"limit": config.limit, "skip": config.skip_bad_rows}
+    reading: dict[str, Any] = {"limit": config.limit, "skip": config.skip_bad_rows}
     main = config.prompts or config.preferences.files
     prompts = import_prompts(workspace, main, config.evaluation.prompts, config.limit, config.skip_bad_rows)
     # Rounds mostly name the same files.

@@ -1,7 +1,7 @@
 """Rules against what models overuse, and against dialogs that ask a benchmark's prompts."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container, Sized
 
 import emoji
 
@@ -32,7 +32,7 @@ def broken_rule(dialog: Row, config: Curation, barred: Container[str]) -> str | 
     """`barred` holds the evaluation prompts, as `plain_words`."""
     if any(plain_words(text) in barred for text in said_by("user", dialog)):
         return "evaluation_prompt"
-    rules = {
+    rules: dict[str, tuple[int | None, Callable[[str], Sized]]] = {
         "emoji": (config.max_emoji, emoji.emoji_list),
         "exclamations": (config.max_exclamations, EXCLAMATION.findall),
         "apologies": (config.max_apologies, APOLOGY.findall),
