@@ -16,7 +16,18 @@ from herder.flows.run import run_recipe
 from herder.models.evaluate.stages import evaluate_task
 from herder.models.evaluate.tasks import find_tasks
 
-HEADS = ["Round", "Pairs", "Reward accuracy", "Random sample", "Reward-picked", "Before DPO", "After DPO", "Length", "KL", "IFEval"]
+HEADS = [
+    "Round",
+    "Pairs",
+    "Reward accuracy",
+    "Random sample",
+    "Reward-picked",
+    "Before DPO",
+    "After DPO",
+    "Length",
+    "KL",
+    "IFEval",
+]
 
 
 def percent(share):
