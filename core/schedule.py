@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from .recipe.mix import Mix
-from .recipe.pretrain import Pretrain
+from .recipe.pretrain import Pretrain, Ramp
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,18 @@ def phase(tokens: float, batch_tokens: int, length: int) -> Phase:
     return Phase(max(1, round(tokens / (sequences * length))), sequences, length)
 
 
+def reached(config: Pretrain) -> list[Ramp]:
+    """The steps of the ramp that the initial stage lasts for. Later stages go on from the last."""
+    return [step for step in config.initial.ramp if step.after < config.initial.tokens] or [config.initial.ramp[-1]]
+
+
 def stages(config: Pretrain) -> dict[str, list[Phase]]:
-    ramp = [step for step in config.initial.ramp if step.after < config.initial.tokens]
+    ramp = reached(config)
     ends = [*(step.after for step in ramp[1:]), config.initial.tokens]
     found = {"initial": [phase(end - s.after, s.batch_tokens, s.length) for s, end in zip(ramp, ends, strict=True)]}
     batch_tokens, length = ramp[-1].batch_tokens, ramp[-1].length
+    if not config.initial.tokens:
+        del found["initial"]
     if long := config.long_context:
         found["long_context"] = [phase(long.tokens / len(long.lengths), batch_tokens, n) for n in long.lengths]
         length = long.lengths[-1]
@@ -49,6 +56,8 @@ def starts_of(mix: Mix) -> dict[str, int]:
 def mixed_stages(config: Pretrain, mix: Mix) -> dict[str, list[Phase]]:
     """The stages with each phase's mix named. A change of mix cuts a phase at the first step that begins after it."""
     found = {name: [replace(own, mix=name) for own in phases] for name, phases in stages(config).items()}
+    if "initial" not in found:
+        return found
     whole, found["initial"], seen = found["initial"], [], 0
     starts = starts_of(mix)
     for own in whole:
@@ -73,17 +82,27 @@ def budgets(config: Pretrain | None, mix: Mix) -> dict[str, int]:
     return dict(found)
 
 
-def learning_rate(config: Pretrain, steps: dict[str, int], step: int) -> float:
-    """Warm-up, then a cosine that holds at its end. Annealing goes from there to zero. `step` counts from 0."""
+def learning_rate(config: Pretrain, steps: dict[str, int], step: int, annealing_from: int | None = None) -> float:
+    """Warm-up, then a cosine that holds at its end. Annealing goes from there to zero.
+
+    `step` counts from 0. Annealing begins sooner than `steps` say if gates have passed early.
+    """
     settings = config.optimizer
-    before_annealing = steps["initial"] + steps.get("long_context", 0)
-    if step >= before_annealing:
-        left = 1 - (step - before_annealing) / steps["annealing"]
-        return left * learning_rate(config, steps, before_annealing - 1)
-    warmup = min(8000, steps["initial"] // 20) if settings.warmup_steps is None else settings.warmup_steps
+    if annealing_from is None:
+        annealing_from = steps.get("initial", 0) + steps.get("long_context", 0)
+    if step >= annealing_from:
+        left = 1 - (step - annealing_from) / steps["annealing"]
+        return left * (learning_rate(config, steps, annealing_from - 1) if annealing_from else settings.peak_rate)
+    first_stage = next(iter(steps.values()))
+    warmup = min(8000, first_stage // 20) if settings.warmup_steps is None else settings.warmup_steps
     if step < warmup:
         return settings.peak_rate * (step + 1) / warmup
-    progress = min(1, (step + 1 - warmup) / max(1, (settings.decay_steps or steps["initial"]) - warmup))
+    progress = min(1, (step + 1 - warmup) / max(1, (settings.decay_steps or first_stage) - warmup))
     return settings.peak_rate * (
         settings.final_rate + (1 - settings.final_rate) * (1 + math.cos(math.pi * progress)) / 2
     )
+
+
+def falls_due(done: int, times: int, steps: int) -> bool:
+    """Whether one of so many evenly spaced `times` falls on the step just `done`. The last step is always one."""
+    return done * times // steps > (done - 1) * times // steps

@@ -1,36 +1,90 @@
 """Walk a recipe without doing its work, to see what is cached, what would run, and why."""
 
 from collections.abc import Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.artifacts import Artifact, Draft
+from ..core.artifacts import Artifact, Draft, Source
 from ..core.inputs import find_model
-from ..core.recipe.mix import Tokenizer
-from ..core.recipe.schema import Recipe
-from ..core.schedule import stages
+from ..core.recipe.schema import Engine, Recipe
+from ..core.schedule import Phase, stages
 from ..core.storage import local_side
 from ..core.workspace import DryRun, Visit
+from ..models.hardware import USABLE, Hardware, hardware_of
+from ..models.parallel.footprint import Footprint
+from ..models.pretrain.placement import checked_degrees, count_ranks
+from ..models.pretrain.start import llama_settings, settle
 from .estimates import estimate
 from .history import read_runs
+from .pretrain import tokenizer_of
 from .recipe import follow_recipe
+
+GPU_GIGABYTES = 80
+
+
+def vocabulary_of(recipe: Recipe, start: Source | None) -> int:
+    if start:
+        return llama_settings(start)["vocab_size"]
+    tokenizer = tokenizer_of(recipe)
+    if not tokenizer.name:
+        return tokenizer.vocabulary + tokenizer.special_tokens
+    from ..pipelines.tokens.tokenizer import read_named
+
+    return read_named(find_model(tokenizer.name, "tokenizer"))[0].get_vocab_size()
+
+
+def planned_hardware(engine: Engine) -> Hardware:
+    """A plan is often made far from the machines that will train, so it is for GPUs unless the recipe says no."""
+    device = "cuda" if engine.device == "auto" else engine.device
+    precision = engine.precision if engine.precision != "auto" else "bf16" if device == "cuda" else "fp32"
+    room = engine.device_gigabytes or (USABLE * GPU_GIGABYTES if device == "cuda" else None)
+    return replace(hardware_of(engine, device, precision), device_gigabytes=room)
+
+
+def stage_size(phases: list[Phase], footprint: Footprint) -> dict[str, Any]:
+    """The memory is that of the phase that needs the most."""
+    cuts = [footprint.cut(phase.sequences, phase.length) for phase in phases]
+    cut = max(cuts, key=lambda own: sum(footprint.bytes(own).values()))
+    steps = [phase.steps * footprint.degrees.data for phase in phases]
+    computed = sum(count * own.passes * own.rows * own.length for count, own in zip(steps, cuts, strict=True))
+    return {
+        "steps": sum(phase.steps for phase in phases),
+        "tokens": sum(phase.tokens for phase in phases),
+        "degrees": asdict(footprint.degrees),
+        "micro_batches": cut.passes,
+        "micro_batch": [cut.rows, cut.length],
+        "empty_share": 1 - sum(phase.tokens for phase in phases) / computed if footprint.degrees.ranks > 1 else 0,
+        "activation_checkpointing": cut.recompute,
+        "memory": footprint.bytes(cut),
+        "memory_bytes": sum(footprint.bytes(cut).values()),
+        "fits": footprint.fits(cut),
+    }
 
 
 def training_size(recipe: Recipe) -> dict[str, Any] | None:
     if not recipe.pretrain:
         return None
-    tokenizer = recipe.tokenizer or Tokenizer()
-    vocabulary = tokenizer.vocabulary + tokenizer.special_tokens
-    if tokenizer.name:
-        from ..pipelines.tokens.tokenizer import read_named
-
-        vocabulary = read_named(find_model(tokenizer.name, "tokenizer"))[0].get_vocab_size()
-    phases = stages(recipe.pretrain)
+    (config, start), hardware = settle(recipe.pretrain), planned_hardware(recipe.engine)
+    shape, vocabulary, phases = config.model, vocabulary_of(recipe, start), stages(config)
+    hardware = replace(hardware, ranks=count_ranks(shape, hardware, gpus=1))
     by_stage = {
-        name: {"steps": sum(p.steps for p in own), "tokens": sum(p.tokens for p in own)} for name, own in phases.items()
+        name: stage_size(phases[name], Footprint(shape, vocabulary, degrees, hardware, name == "annealing"))
+        for name, degrees in checked_degrees(shape, phases, hardware.parallel, hardware.size).items()
     }
-    parameters, tokens = recipe.pretrain.model.parameters(vocabulary), sum(s["tokens"] for s in by_stage.values())
-    return {"parameters": parameters, "tokens": tokens, "flops": 6.0 * parameters * tokens, "stages": by_stage}
+    parameters, tokens = shape.parameters(vocabulary), sum(stage["tokens"] for stage in by_stage.values())
+    return {
+        "parameters": parameters,
+        "tokens": tokens,
+        "flops": 6.0 * parameters * tokens,
+        "model": shape.model_dump(),
+        "peak_rate": config.optimizer.peak_rate,
+        "ranks": hardware.size,
+        "device": hardware.device,
+        "precision": hardware.precision,
+        "device_bytes": hardware.capacity,
+        "stages": by_stage,
+    }
 
 
 def changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
@@ -54,7 +108,7 @@ def reason(visit: Visit, before: Artifact | None) -> str:
 
 
 def plan(recipe: Recipe, root: Path) -> dict[str, Any]:
-    workspace = DryRun(root, recipe.engine)
+    size, workspace = training_size(recipe), DryRun(root, recipe.engine)
     if not recipe.needs():
         follow_recipe(workspace, recipe)
     earlier = {
@@ -69,4 +123,4 @@ def plan(recipe: Recipe, root: Path) -> dict[str, Any]:
         for visit in workspace.visits
     ]
     whole = None if recipe.needs() else estimate(recipe, workspace.root)
-    return {"needs": recipe.needs(), "pretraining": training_size(recipe), "estimate": whole, "steps": steps}
+    return {"needs": recipe.needs(), "pretraining": size, "estimate": whole, "steps": steps}

@@ -27,6 +27,15 @@ class Call(NamedTuple):
     dropout: float
 
 
+class Spans(NamedTuple):
+    """Where each run of queries begins, and the run of keys that it attends to."""
+
+    queries: Tensor
+    keys: Tensor
+    most_queries: int
+    most_keys: int
+
+
 class Attender(Protocol):
     def attend(self, call: Call) -> Tensor: ...
 
@@ -38,6 +47,8 @@ def window_of(layer: Any) -> int | None:
     return (getattr(layer.config, "sliding_window", None) or None) if slides else None
 
 
+# The runs differ from pass to pass, so a compiled layer leaves its attention out.
+@torch.compiler.disable
 def attend(
     layer: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: None, attender: Attender, **options: Any
 ) -> tuple[Tensor, None]:
@@ -73,6 +84,19 @@ def offsets(sizes: Any, device: torch.device | str) -> Tensor:
     return torch.as_tensor(np.cumsum([0, *sizes]), dtype=torch.int32, device=device)
 
 
+def spans_of(queries: Any, keys: Any, device: torch.device | str) -> Spans:
+    """From the length of each run."""
+    return Spans(offsets(queries, device), offsets(keys, device), int(max(queries)), int(max(keys)))
+
+
+def by_flash(call: Call, spans: Spans) -> Tensor:
+    """FlashAttention's causal mask aligns each run of queries with the end of its keys."""
+    window = {"window_size_left": call.window - 1, "window_size_right": 0} if call.window else {}
+    return torch.ops.aten._flash_attention_forward(
+        call.query, call.key, call.value, *spans, call.dropout, True, False, scale=call.scale, **window
+    )[0]
+
+
 class Trie:
     """Sequences laid out in a row, depth first. A token sees only those on its own path."""
 
@@ -106,19 +130,16 @@ class Trie:
         return self.by_branch(call) if has_flash(call.query, call.value) else self.by_tile(call)
 
     @cached_property
-    def spans(self) -> tuple[Tensor, Tensor, Tensor, int, int]:
+    def spans(self) -> tuple[Tensor, Spans]:
         paths, added = zip(*self.branches, strict=True)
         seen, lengths = torch.as_tensor(np.concatenate(paths), device=self.device), list(map(len, paths))
-        return seen, offsets(added, self.device), offsets(lengths, self.device), max(added), max(lengths)
+        return seen, spans_of(added, lengths, self.device)
 
     def by_branch(self, call: Call) -> Tensor:
-        """FlashAttention's causal mask aligns a branch's new tokens with the end of its path."""
-        seen, *spans = self.spans
-        window = {"window_size_left": call.window - 1, "window_size_right": 0} if call.window else {}
-        keys, values = call.key.index_select(0, seen), call.value.index_select(0, seen)
-        return torch.ops.aten._flash_attention_forward(
-            call.query, keys, values, *spans, call.dropout, True, False, scale=call.scale, **window
-        )[0]
+        seen, spans = self.spans
+        return by_flash(
+            call._replace(key=call.key.index_select(0, seen), value=call.value.index_select(0, seen)), spans
+        )
 
     def tiles(self, window: int | None, dtype: torch.dtype) -> tuple[Tensor, list[Tensor]]:
         """Cut the row into runs. Return the places that each run sees, and its mask over them."""

@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import UserError
+from ..core.recipe.parallel import Parallel
 from ..core.recipe.schema import Engine
 
 MAX_PASS_TOKENS = 8192
+# A smaller model is done sooner than its ranks have started.
+WORTH_SPREADING_BYTES = 100 << 20
+USABLE = 0.88
+"""The share of a GPU's memory that is left by CUDA, NCCL and fragmentation."""
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -27,6 +32,11 @@ class Hardware:
     activation_checkpointing: bool | None = None
     cache_gigabytes: float | None = None
     report_to: Sequence[str] = ()
+    parallel: Parallel = field(default_factory=Parallel)
+    compile: bool | None = None
+    keep_checkpoints: int = 2
+    device_gigabytes: float | None = None
+    peak_teraflops: float | None = None
     rank: int = 0
     thrift: int = 1
     """What the sizes of passes and caches are divided by. It doubles each time that memory runs out."""
@@ -38,11 +48,13 @@ class Hardware:
     @property
     def capacity(self) -> int:
         """Bytes for one rank. It is not what happens to be free, so a resumed run cuts its batches the same way."""
+        if self.device_gigabytes:
+            return int(self.device_gigabytes * 1e9)
         import psutil
         import torch
 
         if self.device == "cuda":
-            return int(0.88 * torch.cuda.get_device_properties(0).total_memory)
+            return int(USABLE * torch.cuda.get_device_properties(0).total_memory)
         limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
         total = min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else 1 << 62)
         return int(0.6 * total) // self.size
@@ -84,5 +96,9 @@ def choose_hardware(engine: Engine) -> Hardware:
         precision = "bf16" if device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
     if engine.ranks and device != "cpu" and engine.ranks > (most := torch.cuda.device_count() or 1):
         raise UserError(f"engine.ranks is {engine.ranks}, but this machine has {most} {device} device(s).")
-    given = {field.name: getattr(engine, field.name) for field in fields(Hardware) if hasattr(engine, field.name)}
+    return hardware_of(engine, device, precision)
+
+
+def hardware_of(engine: Engine, device: str, precision: str) -> Hardware:
+    given = {own.name: getattr(engine, own.name) for own in fields(Hardware) if hasattr(engine, own.name)}
     return replace(Hardware(**given), device=device, precision=precision)

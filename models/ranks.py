@@ -21,25 +21,29 @@ from torch import distributed
 from ..core import progress
 from ..core.artifacts import Source
 from ..core.errors import UserError
-from .hardware import Hardware
+from .hardware import WORTH_SPREADING_BYTES, Hardware
 from .memory import keeping_freed_memory
 
 Result = TypeVar("Result")
 Job = Callable[[Hardware], Result]
 
 MAX_THRIFT = 16
-# A smaller model is done sooner than its ranks have started.
-WORTH_SPREADING_BYTES = 100 << 20
 
 parent: Connection | None = None
 
 
 def spread(job: Job[Result], model: Source, hardware: Hardware, grouped: bool = False) -> list[Result]:
-    """Each rank's result. `grouped` ranks can talk to each other. If memory runs out, all start again with less."""
+    """Each rank's result. `grouped` ranks can talk to each other."""
     if hardware.ranks is None:
         weights = sum(file.stat().st_size for file in Path(model.path).glob("*.safetensors"))
         every = hardware.device == "cuda" and not 0 < weights < WORTH_SPREADING_BYTES
         hardware = replace(hardware, ranks=torch.cuda.device_count() if every else 1)
+    advice = "Lower max_length or max_new_tokens, train with `lora`, or use more GPUs."
+    return thriftily(job, hardware, grouped, model.path, advice)
+
+
+def thriftily(job: Job[Result], hardware: Hardware, grouped: bool, model: str, advice: str) -> list[Result]:
+    """If memory runs out, all ranks start again with less."""
     while hardware.thrift <= MAX_THRIFT:
         try:
             return [perform(job, hardware)] if hardware.size == 1 else launch(job, hardware, grouped)
@@ -50,10 +54,7 @@ def spread(job: Job[Result], model: Source, hardware: Hardware, grouped: bool = 
             if hardware.device == "cuda":
                 gc.collect()
                 torch.cuda.empty_cache()
-    raise UserError(
-        f"{model.path} does not fit in the {hardware.device} device's memory, even in small passes. "
-        "Lower max_length or max_new_tokens, train with `lora`, or use more GPUs."
-    )
+    raise UserError(f"{model} does not fit in the {hardware.device} device's memory, even in small passes. {advice}")
 
 
 def perform(job: Job[Result], hardware: Hardware) -> Result:
@@ -68,6 +69,13 @@ def counting(what: str, total: int) -> Callable[..., None]:
     send = parent.send
     send(("counting", (what, total)))
     return lambda *done: send(("done", done))
+
+
+def announce(title: str, outcome: str) -> None:
+    """From a rank too, without tearing the parent's bar."""
+    if parent is None:
+        return progress.announce(title, outcome)
+    parent.send(("announce", (title, outcome)))
 
 
 def everyones(value: Result, hardware: Hardware) -> list[Result]:
@@ -124,6 +132,8 @@ def collect(lines: list[Any]) -> list[Any]:
                 raise value
             if kind == "result":
                 results[rank] = value
+            elif kind == "announce":
+                progress.announce(*value)
             elif rank == 0 and kind == "counting":
                 update = progress.counting(*value)
             elif rank == 0:
@@ -148,7 +158,7 @@ def serve(descriptor: int) -> None:
             backend = "nccl" if hardware.device == "cuda" else "gloo"
             distributed.init_process_group(backend, store=store, rank=hardware.rank, world_size=hardware.size)
         line.send(("result", perform(job, hardware)))
-    except (UserError, OSError, torch.OutOfMemoryError) as error:
+    except (UserError, OSError, SystemExit, torch.OutOfMemoryError) as error:
         line.send(("error", error))
     except BaseException:
         line.send(("error", RuntimeError(f"Rank {hardware.rank} failed.\n{traceback.format_exc()}")))

@@ -1,43 +1,20 @@
 """Settings for pretraining."""
 
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from .fields import Count, CountOrZero, Positive, Section, Share
+from .fields import Count, CountOrZero, OptionalModel, Positive, Section, Share
+from .shape import Shape, dimensions_for, rate_for
 
 Length = Annotated[Count, Field(ge=2)]
-
-
-class Shape(Section):
-    layers: Count = 8
-    width: Count = 512
-    ffn: Count = 1792
-    """The width of the feed-forward layers."""
-    heads: Count = 8
-    kv_heads: Count = 2
-    """Key and value heads, each shared by a group of query heads."""
-    rope_theta: Positive = 500_000
-    tie_embeddings: bool = False
-    """Use one matrix for input and output embeddings, as the smallest Llamas do."""
-
-    @model_validator(mode="after")
-    def check_heads(self) -> Self:
-        if self.width % (2 * self.heads):
-            raise ValueError(f"width ({self.width}) must be an even multiple of heads ({self.heads})")
-        if self.heads % self.kv_heads:
-            raise ValueError(f"heads ({self.heads}) must be a multiple of kv_heads ({self.kv_heads})")
-        return self
-
-    def parameters(self, vocabulary: int) -> int:
-        attention = 2 * self.width * (self.width + self.width // self.heads * self.kv_heads)
-        layer = attention + 3 * self.width * self.ffn + 2 * self.width
-        return self.layers * layer + self.width + vocabulary * self.width * (1 if self.tie_embeddings else 2)
+Size = Annotated[Count, Field(ge=2_000, le=10**13)]
 
 
 class Optimizer(Section):
     peak_rate: Positive = 1e-3
+    """Unless it is given, `size` or `start` sets one that suits the model."""
     warmup_steps: CountOrZero | None = None
     """By default a twentieth of the initial stage, and at most 8,000."""
     decay_steps: Count | None = None
@@ -58,7 +35,8 @@ class Ramp(Section):
 
 
 class Initial(Section):
-    tokens: Count = 100_000_000
+    tokens: CountOrZero = 100_000_000
+    """With `start` it may be 0, which leaves this stage out."""
     ramp: Annotated[tuple[Ramp, ...], Field(min_length=1)] = (Ramp(),)
     """The batch and the sequence length, as they grow."""
 
@@ -70,15 +48,34 @@ class Initial(Section):
         return self
 
 
+class Gate(Section):
+    loss_tolerance: Annotated[float, Field(ge=0)] = 0.01
+    """How far the validation loss may stay above the initial stage's, as a share of it."""
+    needle_accuracy: Share = 0.95
+    """The share of needles that must be found at the present length."""
+    needles: Count = 20
+    checks: Count = 4
+    """How often in a length's budget the gate is tried. The first pass ends that length."""
+    required: bool = False
+    """Stop at a gate that has not passed within its budget. By default it is reported, and training goes on."""
+
+
 class LongContext(Section):
     tokens: Count = 5_000_000
-    """Tokens in all, shared evenly among the lengths."""
+    """The budget, shared evenly among the lengths."""
     lengths: Annotated[tuple[Length, ...], Field(min_length=1)] = (2048, 4096)
     """The sequence length of each step."""
     rope_factor: Annotated[float, Field(ge=1)] = 8
     """How much RoPE's slowest frequencies are stretched."""
     rope_low: Positive = 1
     rope_high: Positive = 4
+    gate: Gate | None = Gate()
+
+    @model_validator(mode="after")
+    def check_rope(self) -> Self:
+        if self.rope_low >= self.rope_high:
+            raise ValueError(f"rope_low ({self.rope_low:g}) must be below rope_high ({self.rope_high:g})")
+        return self
 
 
 class Annealing(Section):
@@ -87,15 +84,52 @@ class Annealing(Section):
     """How many evenly spaced checkpoints are averaged into the final model."""
 
 
+class Validation(Section):
+    tokens: CountOrZero = 262_144
+    """Held-out tokens of each group that the loss is measured on, at most."""
+    every: Count | None = None
+    """Steps between measurements. By default up to 20 in a stage, if they cost under a thirtieth of it."""
+
+
+def as_written(section: Any) -> dict[str, Any]:
+    return section.model_dump(exclude_unset=True) if isinstance(section, Section) else {**section}
+
+
 class Pretrain(Section):
+    size: Size | None = None
+    """Parameters outside the embeddings, such as `100M`. It sets the dimensions in `model`, and the peak rate."""
+    start: OptionalModel = None
+    """A Llama's folder or name on the hub, to go on from. It takes the place of `size` and `model`."""
     model: Shape = Shape()
     optimizer: Optimizer = Optimizer()
     initial: Initial = Initial()
     long_context: LongContext | None = LongContext()
     annealing: Annealing | None = Annealing()
+    validation: Validation = Validation()
+
+    @model_validator(mode="before")
+    @classmethod
+    def derive_from_size(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        # `null` takes back what an extended recipe has said.
+        given = {key: value for key, value in given.items() if value is not None or key not in ("model", "optimizer")}
+        try:
+            size = TypeAdapter(Size).validate_python(given["size"])
+            model, optimizer = (as_written(given.get(key, {})) for key in ("model", "optimizer"))
+        except (KeyError, TypeError, ValidationError):
+            return given
+        dimensions = dimensions_for(size)
+        if clashes := [f"model.{key}" for key, own in dimensions.items() if model.get(key, own) != own]:
+            raise ValueError(f"size sets {', '.join(clashes)}, so give only one, or set pretrain.model to null")
+        if given.get("start"):
+            raise ValueError("give only one of size and start")
+        return given | {"model": model | dimensions, "optimizer": {"peak_rate": rate_for(size)} | optimizer}
 
     @model_validator(mode="after")
-    def check_lengths(self) -> Self:
+    def check_stages(self) -> Self:
+        if not self.initial.tokens and not (self.start and (self.long_context or self.annealing)):
+            raise ValueError("initial.tokens can be 0 only with a start, and a later stage")
         if self.long_context:
             lengths = [self.initial.ramp[-1].length, *self.long_context.lengths]
             if any(a >= b for a, b in pairwise(lengths)):

@@ -1,9 +1,6 @@
-"""A step's metrics, and the trackers that are told of them."""
+"""A step's metrics, from those of its passes."""
 
-import os
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Sequence
 
 FROM_LOGITS = {"entropy", "mean_token_accuracy", "logits/chosen", "logits/rejected"}
 EXTREMES = {"min_reward": min, "max_reward": max}
@@ -15,20 +12,3 @@ def combine(passes: Sequence[tuple[float, dict[str, float]]], from_logits: bool)
     names = [name for name in counted[0][1] if name != "num_tokens" and (from_logits or name not in FROM_LOGITS)]
     means = {name: sum(weight * metrics[name] for weight, metrics in counted) for name in names}
     return means | {name: pick(own[name] for _, own in counted) for name, pick in EXTREMES.items() if name in names}
-
-
-@contextmanager
-def reporting(trackers: Sequence[str]) -> Iterator[None]:
-    """W&B would go on with one run through all the stages of a process."""
-    if "wandb" not in trackers:
-        yield
-        return
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    import wandb
-
-    try:
-        # The trainer prints notes about W&B, and stdout is for the result.
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        wandb.finish()

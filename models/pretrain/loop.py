@@ -1,151 +1,241 @@
-"""One stage of pretraining, from its first step or its last checkpoint to a saved model."""
+"""One stage of pretraining on one rank, from its first step or its last checkpoint to a saved model."""
 
+import json
 import math
+import signal
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-from transformers import AutoConfig, AutoTokenizer, LlamaForCausalLM
+from transformers import PreTrainedTokenizerFast
 
-from ...core.artifacts import Artifact, Draft, Outcome, Source
-from ...core.errors import UserError
-from ...core.jsonl import write_jsonl
-from ...core.mix import Mixture, Sequences
-from ...core.progress import counting
-from ...core.recipe.pretrain import Pretrain
-from ...core.schedule import Phase, learning_rate
-from ...core.storage import local_copy
-from ..folders import save_model
+from ...core.artifacts import Outcome
+from ...core.schedule import Phase, falls_due, learning_rate, reached
+from ...core.storage import copy_tree
 from ..hardware import Hardware
-from .llama import llama_config, scored, stretch, summed_loss
+from ..ranks import announce
+from .batches import Rows
+from .checkpoints import Checkpoints, read_place, read_tensors, write_place
+from .endings import Diverged, Refused, Stopped, gate_failure, noting_sigterm, stop_mark
+from .export import export, save_config
+from .job import STATE, Job
+from .journal import LOG, Journal, keeping_journal
+from .learner import Learner
 from .state import State
+from .validation import HeldOut, needle_accuracy, verdict
 
-VALIDATION_TOKENS, VALIDATED_GROUPS = 262_144, 64
-STATE = "optimizer.safetensors"
+# A forward pass costs a third of a step, so validation takes a thirtieth of the time.
+VALIDATIONS, TRAINED_FOR_EACH_VALIDATED = 20, 10
 
 
-@dataclass
+def train(job: Job, hardware: Hardware) -> Outcome:
+    with noting_sigterm(job.draft):
+        return Stage(job, hardware).run()
+
+
+def ahead(read: Callable[[int], Rows], steps: range) -> Iterator[Rows]:
+    """The next batch is read while this one is trained on."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(read, steps.start)
+        for step in steps:
+            rows, coming = coming.result(), reader.submit(read, step + 1)
+            yield rows
+
+
 class Stage:
-    name: str
-    config: Pretrain
-    phases: dict[str, list[Phase]]
-    tokens: Source
-    mixes: dict[str, Artifact]
-    earlier: Artifact | None
-    seed: int
-    hardware: Hardware
+    def __init__(self, job: Job, hardware: Hardware) -> None:
+        self.job, self.hardware, config = job, hardware, job.config
+        self.steps = {name: sum(phase.steps for phase in phases) for name, phases in job.stages.items()}
+        self.gate = config.long_context.gate if job.name == "long_context" and config.long_context else None
+        self.averages = config.annealing.checkpoints if job.name == "annealing" and config.annealing else 0
+        self.tokenizer = PreTrainedTokenizerFast.from_pretrained(job.tokens / "tokenizer")
+        self.learner = Learner(job.config_after(self.tokenizer), job.degrees, hardware, bool(self.averages))
+        self.mesh, self.state = self.learner.mesh, State(self.learner.weights, bool(self.averages))
+        self.held_out = HeldOut(job.mixture(job.phases[-1]), reached(config)[-1].length, config.validation.tokens)
+        self.measured: tuple[int, dict[str, Any]] | None = None
+        cheap = TRAINED_FOR_EACH_VALIDATED * self.held_out.tokens * self.steps[job.name] // self.tokens_from(0)
+        self.validate_every = config.validation.every or max(1, self.steps[job.name] // VALIDATIONS, cheap)
+        folder = job.draft.scratch / "checkpoints"
+        self.checkpoints = Checkpoints(folder, hardware.keep_checkpoints, self.mesh, self.describe)
+        self.resume()
+        self.place, self.saved_step, self.saved_at = self.state.place, self.state.place.step, time.monotonic()
 
-    def __post_init__(self) -> None:
-        self.steps = {name: sum(phase.steps for phase in phases) for name, phases in self.phases.items()}
-        self.first = sum(list(self.steps.values())[: list(self.steps).index(self.name)])
-        self.folder = local_copy(self.tokens.path)
+    def resume(self) -> None:
+        if self.mesh.total(not self.job.draft.scratch.is_dir()):
+            raise Refused(f"Not every host has {self.job.draft.path}. The workspace must be on a shared file system.")
+        if latest := self.checkpoints.latest():
+            read_tensors(latest, self.state.tensors())
+            self.state.place = read_place(latest)
+            self.say(f"going on from step {self.state.place.step:,}")
+            return
+        self.job.begin(self.state, self.learner.config)
+        if self.gate:
+            self.learner.rotate_as(self.job.config_before(self.tokenizer))
+            self.state.place.short_loss = self.held_out.measure(self.learner)["mean_validation_loss"]
+            self.learner.rotate_as(self.learner.config)
 
-    def mixture(self, phase: Phase) -> Mixture:
-        return Mixture(self.mixes[phase.mix].path, self.folder, self.seed)
+    def run(self) -> Outcome:
+        phases, taken = self.job.phases, self.place.taken
+        try:
+            with keeping_journal(self.job.draft.path, self.place, self.steps[self.job.name], self.hardware) as journal:
+                self.hold_at_gate(journal)
+                while len(taken) <= len(phases):
+                    self.train_phase(phases[len(taken) - 1], journal)
+                    self.hold_at_gate(journal)
+        finally:
+            self.checkpoints.wait()
+        return self.finish()
 
-    def run(self, draft: Draft) -> Outcome:
-        tokenizer = AutoTokenizer.from_pretrained(self.folder / "tokenizer")
-        state = State(self.load_model(tokenizer), self.config.optimizer)
-        checkpoint, saved = draft.scratch / "checkpoint.safetensors", time.monotonic()
-        if checkpoint.exists():
-            state.load(checkpoint)
-        elif self.earlier:
-            state.load(self.earlier.path / STATE)
-        update = counting("steps", self.steps[self.name])
-        place, cursors, start = state.place, state.place.cursors, self.first
-        for phase in self.phases[self.name]:
-            data = self.mixture(phase).sequences(phase.length, cursors)
-            while place.step < start + phase.steps:
-                loss = self.step(state, phase, *data.batch(place.step - start, phase.sequences))
-                update(place.step - self.first, f"loss {loss:.3f}")
-                if time.monotonic() - saved >= self.hardware.checkpoint_seconds:
-                    state.save(checkpoint, weights=True)
-                    saved = time.monotonic()
-            cursors, start = data.cursors(phase.steps * phase.sequences), start + phase.steps
-        return self.finish(draft, state, cursors, tokenizer)
+    def train_phase(self, phase: Phase, journal: Journal | None) -> None:
+        place, mesh = self.place, self.mesh
+        data = self.job.mixture(phase).sequences(phase.length, place.cursors)
 
-    def load_model(self, tokenizer: Any) -> Any:
-        model: Any
-        if self.earlier:
-            config = AutoConfig.from_pretrained(self.earlier.model.path)
-            if self.name == "long_context" and self.config.long_context:
-                stretch(config, self.config.long_context)
-            model = LlamaForCausalLM.from_pretrained(self.earlier.model.path, config=config, dtype=torch.float32)
-        else:
-            torch.manual_seed(self.seed)
-            ids = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
-            length = max(phase.length for phase in self.phases["initial"])
-            model = LlamaForCausalLM(llama_config(self.config.model, len(tokenizer), length, **ids))
-        return model.to(self.hardware.device).train()
+        def read(step: int) -> Rows:
+            return Rows.of(*data.batch(step, phase.sequences, mesh.data, mesh.degrees.data))
 
-    def step(self, state: State, phase: Phase, tokens: np.ndarray, positions: np.ndarray) -> float:
-        place, rate = state.place, learning_rate(self.config, self.steps, state.place.step)
-        targets = max(1, int(scored(torch.from_numpy(positions)).sum()))
-        loss = torch.zeros((), device=self.hardware.device)
-        for part in self.micro_batches(state.model, tokens, positions):
-            with self.hardware.autocast():
-                share = summed_loss(state.model, *part) / targets
-            share.backward()
-            loss += share.detach()
-        norm = torch.nn.utils.clip_grad_norm_(state.model.parameters(), self.config.optimizer.max_gradient_norm)
-        if not math.isfinite(loss.item() + norm.item()):
-            raise UserError(f"Pretraining diverged at step {place.step + 1}. Lower pretrain.optimizer.peak_rate.")
-        for group in state.optimizer.param_groups:
-            group["lr"] = rate
-        state.optimizer.step()
-        state.optimizer.zero_grad()
+        started = time.perf_counter()
+        for rows in ahead(read, range(place.taken[-1], phase.steps)):
+            entry, context = self.step(rows, phase, journal)
+            if journal:
+                tokens = phase.sequences * phase.length
+                flops = tokens * self.learner.shape.flops_per_token(self.learner.config.vocab_size, 2 * context - 1)
+                entry |= journal.speed(time.perf_counter() - started, tokens, flops, self.tokens_left(phase))
+            ended = self.try_gate(phase, entry) or place.taken[-1] == phase.steps
+            last = ended and len(place.taken) == len(self.job.phases)
+            if last:
+                self.state.take_average()
+            if last or (place.step - place.began) % self.validate_every == 0:
+                entry |= self.validate()
+            if journal:
+                journal.write(entry, last)
+            if ended:
+                break
+            started = time.perf_counter()
+        place.cursors = data.cursors(place.taken[-1] * phase.sequences)
+        place.taken.append(0)
+
+    def step(self, rows: Rows, phase: Phase, journal: Journal | None) -> tuple[dict[str, Any], float]:
+        """A checkpoint is taken between the gradients and the update, so its weights have shown a finite loss."""
+        place, config = self.place, self.job.config
+        loss, norm, context = self.learner.learn(rows, phase.sequences)
+        if not math.isfinite(loss + norm):
+            raise self.diverged(
+                f"The loss of step {place.step + 1:,} is {loss:.4g}, and its gradient's norm {norm:.4g}"
+            )
+        late = time.monotonic() - self.saved_at >= self.hardware.checkpoint_seconds
+        due, stopping = self.mesh.total([late and self.mesh.leads, stop_mark(self.job.draft).exists()])
+        if due or stopping:
+            self.save(journal)
+        if stopping:
+            self.checkpoints.settle()
+            self.say(f"stopped by SIGTERM. The same command goes on from step {place.step:,}.")
+            raise Stopped(128 + signal.SIGTERM)
+        rate = learning_rate(config, self.steps, place.step, place.began if self.job.name == "annealing" else None)
+        self.state.update(config.optimizer, rate, norm)
         place.step, place.tokens = place.step + 1, place.tokens + phase.sequences * phase.length
+        place.taken[-1] += 1
+        if falls_due(place.taken[-1], self.averages, phase.steps):
+            self.state.add_to_average()
         entry = {"step": place.step, "tokens": place.tokens, "length": phase.length, "learning_rate": rate}
-        place.log.append(entry | {"loss": loss.item(), "gradient_norm": norm.item()})
-        if self.name == "annealing" and self.config.annealing:
-            due = (place.step - self.first) * self.config.annealing.checkpoints // phase.steps
-            if due > (place.step - self.first - 1) * self.config.annealing.checkpoints // phase.steps:
-                state.add_to_average()
-        return loss.item()
+        return entry | {"loss": loss, "gradient_norm": norm}, context
 
-    def micro_batches(self, model: Any, tokens: np.ndarray, positions: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
-        rows = max(1, self.hardware.pass_tokens(model) // (tokens.shape[1] - 1))
-        parts = (torch.from_numpy(array).to(self.hardware.device).split(rows) for array in (tokens, positions))
-        return zip(*parts, strict=True)
+    def save(self, journal: Journal | None) -> None:
+        if self.place.step > self.saved_step:
+            if journal:
+                journal.sync()
+            self.checkpoints.save(self.state)
+            self.saved_step, self.saved_at = self.place.step, time.monotonic()
 
-    @torch.no_grad()
-    def validate(self, model: Any) -> dict[str, float]:
-        """The loss on each group's held-out documents, always at the initial stage's length."""
-        losses = {}
-        streams = self.mixture(self.phases[self.name][-1]).validation()
-        for group in sorted(sorted(streams, key=lambda group: -streams[group].size)[:VALIDATED_GROUPS]):
-            stream = streams[group]
-            length = min(self.phases["initial"][-1].length, stream.size - 1)
-            count = max(1, min(stream.size - 1, VALIDATION_TOKENS) // length)
-            tokens, positions = Sequences([[(1, stream)]], length, {}).read(0, count)
-            with self.hardware.autocast():
-                total = sum(summed_loss(model, *part).item() for part in self.micro_batches(model, tokens, positions))
-            losses[group] = total / max(1, int(scored(torch.from_numpy(positions)).sum()))
-        return losses
+    def describe(self, checkpoint: Path) -> None:
+        save_config(self.learner.config, checkpoint)
+        copy_tree(self.job.tokens / "tokenizer", checkpoint)
 
-    def finish(self, draft: Draft, state: State, cursors: dict[str, int], tokenizer: Any) -> Outcome:
-        state.take_average()
-        place, log = state.place, state.place.log
-        write_jsonl(draft.path / "log.jsonl", log)
-        last = log[-max(20, len(log) // 20) :]
+    def validate(self) -> dict[str, Any]:
+        if not self.measured or self.measured[0] != self.place.step:
+            self.measured = self.place.step, self.held_out.measure(self.learner)
+        if not math.isfinite(self.measured[1]["mean_validation_loss"] or 0):
+            raise self.diverged(f"The validation loss after step {self.place.step:,} is not finite")
+        return self.measured[1]
+
+    def try_gate(self, phase: Phase, entry: dict[str, Any]) -> bool:
+        """Return whether it has passed."""
+        gate, place = self.gate, self.place
+        if not (gate and falls_due(place.taken[-1], gate.checks, phase.steps)):
+            return False
+        accuracy = entry["needle_accuracy"] = needle_accuracy(self.learner, self.tokenizer, phase.length, gate.needles)
+        spent = place.taken[-1] == phase.steps
+        if not (spent or verdict(gate, None, None, accuracy)["passed"]):
+            return False
+        entry |= self.validate()
+        found = verdict(gate, place.short_loss, entry["mean_validation_loss"], accuracy)
+        if found["passed"] or spent:
+            place.gates.append({"length": phase.length, "steps": place.taken[-1], **found})
+            self.say(
+                f"passed the gate at {phase.length:,} tokens" if found["passed"] else gate_failure(place.gates[-1])
+            )
+        return found["passed"]
+
+    def hold_at_gate(self, journal: Journal | None) -> None:
+        failed = [own for own in self.place.gates if not own["passed"]]
+        if failed and self.gate and self.gate.required:
+            self.check_weights()
+            self.save(journal)
+            self.checkpoints.settle()
+            raise Refused(gate_failure(failed[0], required=True))
+
+    def tokens_from(self, phase: int) -> int:
+        return sum(own.tokens for own in self.job.phases[phase:])
+
+    def tokens_left(self, phase: Phase) -> int:
+        """Of all of pretraining, if no gate passes early."""
+        later = list(self.job.stages.values())[list(self.job.stages).index(self.job.name) + 1 :]
+        own = (phase.steps - self.place.taken[-1]) * phase.sequences * phase.length
+        return own + self.tokens_from(len(self.place.taken)) + sum(one.tokens for stage in later for one in stage)
+
+    def say(self, text: str) -> None:
+        if self.mesh.leads:
+            announce(f"  {self.job.name.replace('_', ' ')}", text)
+
+    def check_weights(self) -> None:
+        if self.mesh.total(not self.state.finite()):
+            raise self.diverged(f"Step {self.place.step:,} left weights that are not finite")
+
+    def diverged(self, cause: str) -> Diverged:
+        self.checkpoints.settle()
+        advice = "".join(f" pretrain.start can go on from {own}." for own in self.checkpoints.whole()[-1:])
+        return Diverged(f"Pretraining diverged. {cause}. Lower pretrain.optimizer.peak_rate.{advice}")
+
+    def finish(self) -> Outcome:
+        job, place, config, path = self.job, self.place, self.learner.config, self.job.draft.path
+        self.check_weights()
+        validation, shards = self.validate(), job.draft.scratch / "weights"
+        if job.name != "annealing":
+            self.checkpoints.write(path / STATE, self.state.moments())
+        if self.mesh.split:
+            self.checkpoints.write(shards, self.state.weights)
+        if not self.mesh.leads:
+            return {}
+        if job.name != "annealing":
+            write_place(path / STATE, asdict(place))
+        title = f"Base model, after the {job.name.replace('_', '-')} stage of pretraining"
+        export(config, shards if self.mesh.split else self.state.weights, self.tokenizer, path / "model", title)
+        with (path / LOG).open("rb") as log:
+            losses = [json.loads(line)["loss"] for line in log]
+        done = [(own.length, n * own.sequences * own.length) for own, n in zip(job.phases, place.taken, strict=False)]
         metrics = {
-            "stage": self.name,
-            "parameters": state.model.num_parameters(),
-            "steps": len(log),
-            "tokens": sum(phase.tokens for phase in self.phases[self.name]),
-            "length": log[-1]["length"],
-            "first_loss": log[0]["loss"],
-            "loss": sum(entry["loss"] for entry in last) / len(last),
-            "validation_loss": self.validate(state.model),
+            "stage": job.name,
+            "parameters": self.learner.shape.parameters(config.vocab_size),
+            "steps": place.step - place.began,
+            "tokens": sum(tokens for _, tokens in done),
+            "flops": sum(n * self.learner.shape.flops_per_token(config.vocab_size, length) for length, n in done),
+            "length": job.phases[-1].length,
+            "first_loss": losses[0],
+            "loss": fmean(losses[-max(20, len(losses) // 20) :]),
+            **validation,
             "checkpoints_averaged": place.averaged,
         }
-        place.cursors, place.log = cursors, []
-        if self.name != "annealing":
-            state.save(draft.path / STATE, weights=False)
-        title = f"Base model, after the {self.name.replace('_', '-')} stage of pretraining"
-        save_model(state.model, tokenizer, draft.path / "model", title)
-        return {"metrics": metrics}
+        return {"metrics": metrics | ({"gates": place.gates} if self.gate else {})}

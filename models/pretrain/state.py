@@ -1,72 +1,101 @@
 """All that pretraining needs to go on: weights, AdamW's moments, the running average, and its place in the data."""
 
-import json
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
+import xxhash
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from ...core.recipe.pretrain import Optimizer
-from ...core.storage import atomically
+from ..parallel.mesh import local
+from ..posttrain.parallel import split_like
+from .learner import gradient_of
+
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.95, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 
 
 @dataclass
 class Place:
     step: int = 0
-    """Counted over all stages."""
+    """This and `tokens` are counted over all stages."""
     tokens: int = 0
     cursors: dict[str, int] = field(default_factory=dict)
-    """Where each stream stood when the present stage began."""
+    """Where each stream stood when the present phase began."""
+    began: int = 0
+    """The step at which the stage did."""
+    taken: list[int] = field(default_factory=lambda: [0])
+    """The steps of each of its phases, the present one included."""
     averaged: int = 0
-    log: list[dict[str, Any]] = field(default_factory=list)
+    short_loss: float | None = None
+    """What the gate holds the validation loss against."""
+    gates: list[dict[str, Any]] = field(default_factory=list)
+    log_bytes: int = 0
+
+    def next_stage(self) -> "Place":
+        return Place(self.step, self.tokens, self.cursors, began=self.step)
 
 
 class State:
-    def __init__(self, model: Any, config: Optimizer) -> None:
-        self.model, self.place, self.average = model, Place(), dict[str, Tensor]()
-        self.parameters: dict[str, Tensor] = dict(model.named_parameters())
-        groups = [
-            {"params": [p for p in self.parameters.values() if p.ndim > 1], "weight_decay": config.weight_decay},
-            {"params": [p for p in self.parameters.values() if p.ndim == 1], "weight_decay": 0.0},
-        ]
-        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
+    """Every tensor is split as its weight is, so updates need only a rank's own shards."""
+
+    def __init__(self, weights: dict[str, Tensor], averaging: bool = False) -> None:
+        self.weights, self.place = weights, Place()
+        self.means, self.squares = self.zeros(), self.zeros()
+        self.average = self.zeros() if averaging else {}
+
+    def zeros(self) -> dict[str, Tensor]:
+        return {name: torch.zeros_like(weight) for name, weight in self.weights.items()}
+
+    def moments(self) -> dict[str, Tensor]:
+        return prefixed("exp_avg", self.means) | prefixed("exp_avg_sq", self.squares)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.weights | self.moments() | prefixed("average", self.average)
+
+    @torch.no_grad()
+    def initialise(self, seed: int, deviation: float) -> None:
+        """Each matrix has a seed of its own, so the model is the same however it is split."""
+        for name, weight in self.weights.items():
+            whole = torch.ones(weight.shape)
+            if weight.ndim > 1:
+                generator = torch.Generator().manual_seed(xxhash.xxh32_intdigest(name.encode(), seed))
+                whole.normal_(0, deviation, generator=generator)
+            local(weight).copy_(local(split_like(weight, whole)))
+
+    @torch.no_grad()
+    def update(self, config: Optimizer, rate: float, norm: float) -> None:
+        for matrices, decay in ((True, config.weight_decay), (False, 0.0)):
+            names = [name for name, own in self.weights.items() if (own.ndim > 1) == matrices and local(own).numel()]
+            weights, means, squares = (
+                [local(own[n]) for n in names] for own in (self.weights, self.means, self.squares)
+            )
+            gradients = [gradient_of(self.weights[name]) for name in names]
+            if not names:
+                continue
+            if norm > config.max_gradient_norm:
+                torch._foreach_mul_(gradients, config.max_gradient_norm / norm)
+            steps = list(torch.full([len(names)], float(self.place.step), device=weights[0].device))
+            adamw(weights, gradients, means, squares, [], steps, lr=rate, weight_decay=decay, **ADAM)
+        for weight in self.weights.values():
+            weight.grad = None
 
     @torch.no_grad()
     def add_to_average(self) -> None:
         self.place.averaged += 1
-        for name, weights in self.parameters.items():
-            self.average.setdefault(name, weights.clone()).lerp_(weights, 1 / self.place.averaged)
+        for name, average in self.average.items():
+            local(average).lerp_(local(self.weights[name]), 1 / self.place.averaged)
 
     @torch.no_grad()
     def take_average(self) -> None:
-        for name, weights in self.average.items():
-            self.parameters[name].copy_(weights)
-
-    def save(self, path: Path, weights: bool) -> None:
-        """A finished stage leaves the weights out, since its model holds them."""
-        tensors = {f"{k}/{name}": v for name, p in self.parameters.items() for k, v in self.optimizer.state[p].items()}
-        if weights:
-            tensors |= {f"weights/{name}": value for name, value in self.parameters.items()}
-            tensors |= {f"average/{name}": value for name, value in self.average.items()}
-        with atomically(path) as partial:
-            on_cpu = {name: tensor.detach().cpu() for name, tensor in tensors.items()}
-            save_file(on_cpu, partial, {"place": json.dumps(asdict(self.place))})
+        for name, average in self.average.items():
+            local(self.weights[name]).copy_(local(average))
 
     @torch.no_grad()
-    def load(self, path: Path) -> None:
-        with safe_open(path, "pt") as file:
-            self.place = Place(**json.loads(file.metadata()["place"]))
-            for key in file.keys():  # noqa: SIM118
-                kind, name = key.split("/")
-                parameter = self.parameters[name]
-                tensor = file.get_tensor(key).to(parameter.device, copy=True)
-                if kind == "weights":
-                    parameter.copy_(tensor)
-                elif kind == "average":
-                    self.average[name] = tensor
-                else:
-                    self.optimizer.state[parameter][kind] = tensor
+    def finite(self) -> bool:
+        return all(local(weight).isfinite().all() for weight in self.weights.values())
+
+
+def prefixed(kind: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{kind}/{name}": tensor for name, tensor in tensors.items()}

@@ -1,0 +1,90 @@
+"""From a data rank's rows to its passes: single rows of whole documents, of which a context rank has its chunks."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..parallel.footprint import Cut
+from ..parallel.mesh import Mesh
+from .documents import Documents, SharedDocuments
+
+UNSCORED = -1
+
+
+class Rows(NamedTuple):
+    tokens: np.ndarray
+    positions: np.ndarray
+    targets: np.ndarray
+
+    @classmethod
+    def of(cls, tokens: np.ndarray, positions: np.ndarray) -> Self:
+        """From the loader's rows. A document's last token cannot know what document comes next."""
+        return cls(tokens[:, :-1], positions[:, :-1], np.where(positions[:, 1:] > 0, tokens[:, 1:], UNSCORED))
+
+    def filled(self, rows: int, length: int) -> Self:
+        """What is added is a document of its own in each row, with no targets."""
+        count, given = self.tokens.shape
+        if (count, given) == (rows, length):
+            return self
+        arrays = np.zeros((3, rows, length), np.int64)
+        arrays[1, :, :given], arrays[1, :, given:], arrays[2] = range(given), range(length - given), UNSCORED
+        arrays[:, :count, :given] = self
+        return type(self)(*arrays)
+
+
+@dataclass
+class Pass:
+    tokens: Tensor
+    positions: Tensor
+    documents: Documents
+    scored: Tensor
+    """The places that have a target."""
+    targets: Tensor
+    rows: np.ndarray
+    """The row of each target."""
+    weight: float
+    """What the summed loss is multiplied by."""
+    recompute: bool
+    scores: Tensor | None = None
+    """From the last stage: each target's loss, and whether it was not the likeliest token."""
+
+
+def chunk_places(rows: int, length: int, ranks: int) -> np.ndarray:
+    """[rank, token]. Rank i has chunks i and 2 × ranks - 1 - i of each row, so all have equal work in attention."""
+    chunks = np.arange(rows * length).reshape(rows, 2 * ranks, -1)
+    return np.stack([chunks[:, [rank, -1 - rank]].ravel() for rank in range(ranks)])
+
+
+def own_documents(positions: np.ndarray, mesh: Mesh) -> tuple[np.ndarray, Documents]:
+    """This rank's places in the rows, laid end to end, and what each of them attends to."""
+    flat, ranks = positions.ravel(), mesh.degrees.context
+    if ranks == 1:
+        lengths = np.diff(np.flatnonzero(flat == 0), append=len(flat))
+        return np.arange(len(flat)), Documents(lengths, lengths, mesh.device)
+    everyones = chunk_places(*positions.shape, ranks)
+    places = everyones[mesh.context]
+    starts = np.flatnonzero((flat[places] == 0) | (np.diff(places, prepend=-2) != 1))
+    queries = np.diff(starts, append=len(places))
+    lasts = places[starts + queries - 1]
+    seen = np.concatenate([np.arange(last - flat[last], last + 1) for last in lasts])
+    gathered = torch.as_tensor(np.argsort(everyones, axis=None)[seen], device=mesh.device)
+    return places, SharedDocuments(queries, flat[lasts] + 1, gathered, mesh.work["context"])
+
+
+def passes_of(rows: Rows, cut: Cut, mesh: Mesh, weight: float) -> list[Pass]:
+    # Ranks must keep in step, and one process need not compute rows that are empty.
+    rows, passes = rows.filled(cut.passes * cut.rows if mesh.split else len(rows.tokens), cut.length), []
+    for first in range(0, len(rows.tokens), cut.rows):
+        own = Rows(*(array[first : first + cut.rows] for array in rows))
+        places, documents = own_documents(own.positions, mesh)
+        tokens, positions, targets = (array.ravel()[places] for array in own)
+        scored = np.flatnonzero(targets != UNSCORED)
+        tokens, positions, at, targets = (
+            torch.as_tensor(array, device=mesh.device) for array in (tokens, positions, scored, targets[scored])
+        )
+        row_of = first + places[scored] // cut.length
+        passes.append(Pass(tokens[None], positions[None], documents, at, targets, row_of, weight, cut.recompute))
+    return passes
