@@ -1,6 +1,7 @@
 """What pretraining keeps on one device, and the micro-batches that therefore fit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from typing import NamedTuple
 
@@ -38,12 +39,20 @@ class Footprint:
     hardware: Hardware
     averaging: bool = False
 
+    @property
+    def pass_tokens(self) -> int:
+        """On one context rank, if memory allows."""
+        on_cpu = max(CPU_PASS_TOKENS, CPU_PASS_VALUES // self.shape.width)
+        return self.hardware.micro_batch_tokens or (on_cpu if self.hardware.device == "cpu" else GPU_PASS_TOKENS)
+
+    @cached_property
+    def capacity(self) -> int:
+        return self.hardware.capacity
+
     def cut(self, sequences: int, length: int, learning: bool = True) -> Cut:
         degrees, hardware = self.degrees, self.hardware
         share, length = ceil(sequences / degrees.data), degrees.padded(length)
-        cpu_tokens = max(CPU_PASS_TOKENS, CPU_PASS_VALUES // self.shape.width)
-        tokens = hardware.micro_batch_tokens or (cpu_tokens if hardware.device == "cpu" else GPU_PASS_TOKENS)
-        passes = ceil(share / max(1, tokens * degrees.context // length))
+        passes = ceil(share / max(1, self.pass_tokens * degrees.context // length))
         if degrees.pipeline > 1 and not hardware.micro_batch_tokens:
             passes = max(passes, min(share, PASSES_TO_A_STAGE * degrees.pipeline))
         named = hardware.parallel.micro_batches if learning else None
@@ -57,7 +66,13 @@ class Footprint:
     def fits(self, cut: Cut) -> bool:
         """Each time that memory has run out, activations count double."""
         parts = self.bytes(cut)
-        return sum(parts.values()) + (self.hardware.thrift - 1) * parts["activations"] <= self.hardware.capacity
+        return sum(parts.values()) + (self.hardware.thrift - 1) * parts["activations"] <= self.capacity
+
+    def copies(self, cut: Cut) -> int:
+        """How many passes one process has room to run at once, each with gradients of its own."""
+        parts = self.bytes(cut)
+        each = 4 * self.shape.parameters(self.vocabulary) + sum(parts.values()) - parts["state"]
+        return max(1, (self.capacity - parts["state"]) // each)
 
     def bytes(self, cut: Cut) -> dict[str, int]:
         """On the fullest rank."""
@@ -84,7 +99,7 @@ class Footprint:
             "state": (16 + 4 * self.averaging) * values / (degrees.data * degrees.context),
             "working_weights": working,
             "activations": value * tokens * self.kept_values(cut, rank, max(layers)),
-            "logits": last * (2 * value * logits + 4 * table),
+            "logits": last * ((8 if value == 2 and not self.hardware.compile else 4) * logits + 4 * table),
         }
 
     def kept_values(self, cut: Cut, rank: int, layers: int) -> float:
@@ -98,4 +113,5 @@ class Footprint:
             behind = 2 * behind + (degrees.interleave - 1) * (cut.passes // (cut.passes // degrees.pipeline))
         waiting = layers * min(behind + 1, cut.passes * degrees.interleave)
         buffers = 2 * cut.passes * degrees.interleave * stream * (degrees.pipeline > 1)
-        return buffers + (waiting * stream + 2 * layer if cut.recompute else (waiting + 1) * layer)
+        # The layer whose backward pass is under way has gradients besides.
+        return buffers + layer / 2 + (waiting * stream + layer if cut.recompute else waiting * layer)

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..attention import Attender
 from ..parallel.footprint import Cut
 from ..parallel.mesh import Mesh
-from .documents import Documents, SharedDocuments
+from .documents import Documents, SharedDocuments, ShortRows, is_short
 
 UNSCORED = -1
 
@@ -37,17 +38,14 @@ class Rows(NamedTuple):
 
 @dataclass
 class Pass:
+    documents: Attender
+    rows: np.ndarray
+    """The row of each target."""
     tokens: Tensor
     positions: Tensor
-    documents: Documents
     scored: Tensor
     """The places that have a target."""
     targets: Tensor
-    rows: np.ndarray
-    """The row of each target."""
-    weight: float
-    """What the summed loss is multiplied by."""
-    recompute: bool
     scores: Tensor | None = None
     """From the last stage: each target's loss, and whether it was not the likeliest token."""
 
@@ -58,13 +56,9 @@ def chunk_places(rows: int, length: int, ranks: int) -> np.ndarray:
     return np.stack([chunks[:, [rank, -1 - rank]].ravel() for rank in range(ranks)])
 
 
-def own_documents(positions: np.ndarray, mesh: Mesh) -> tuple[np.ndarray, Documents]:
-    """This rank's places in the rows, laid end to end, and what each of them attends to."""
-    flat, ranks = positions.ravel(), mesh.degrees.context
-    if ranks == 1:
-        lengths = np.diff(np.flatnonzero(flat == 0), append=len(flat))
-        return np.arange(len(flat)), Documents(lengths, lengths, mesh.device)
-    everyones = chunk_places(*positions.shape, ranks)
+def shared_documents(positions: np.ndarray, mesh: Mesh) -> tuple[np.ndarray, Documents]:
+    """This context rank's places in the rows, laid end to end, and what each of them attends to."""
+    flat, everyones = positions.ravel(), chunk_places(*positions.shape, mesh.degrees.context)
     places = everyones[mesh.context]
     starts = np.flatnonzero((flat[places] == 0) | (np.diff(places, prepend=-2) != 1))
     queries = np.diff(starts, append=len(places))
@@ -74,17 +68,24 @@ def own_documents(positions: np.ndarray, mesh: Mesh) -> tuple[np.ndarray, Docume
     return places, SharedDocuments(queries, flat[lasts] + 1, gathered, mesh.work["context"])
 
 
-def passes_of(rows: Rows, cut: Cut, mesh: Mesh, weight: float) -> list[Pass]:
+def pass_of(rows: Rows, places: np.ndarray, device: str, documents: Attender | None = None) -> Pass:
+    """`places` count through the rows. Unless `documents` are given, they are those of whole ones, or of short rows."""
+    tokens, positions, targets = (array[np.divmod(places, array.shape[1])] for array in rows)
+    if not documents and is_short(rows.tokens.shape[1], device):
+        documents = ShortRows(positions.reshape(-1, rows.tokens.shape[1]))
+    elif not documents:
+        lengths = np.diff(np.flatnonzero(positions == 0), append=len(positions))
+        documents = Documents(lengths, lengths, device)
+    scored = np.flatnonzero(targets != UNSCORED)
+    tensors = (torch.as_tensor(own, device=device) for own in (tokens[None], positions[None], scored, targets[scored]))
+    return Pass(documents, places[scored] // rows.tokens.shape[1], *tensors)
+
+
+def passes_of(rows: Rows, cut: Cut, mesh: Mesh) -> list[Pass]:
     # Ranks must keep in step, and one process need not compute rows that are empty.
     rows, passes = rows.filled(cut.passes * cut.rows if mesh.split else len(rows.tokens), cut.length), []
     for first in range(0, len(rows.tokens), cut.rows):
-        own = Rows(*(array[first : first + cut.rows] for array in rows))
-        places, documents = own_documents(own.positions, mesh)
-        tokens, positions, targets = (array.ravel()[places] for array in own)
-        scored = np.flatnonzero(targets != UNSCORED)
-        tokens, positions, at, targets = (
-            torch.as_tensor(array, device=mesh.device) for array in (tokens, positions, scored, targets[scored])
-        )
-        row_of = first + places[scored] // cut.length
-        passes.append(Pass(tokens[None], positions[None], documents, at, targets, row_of, weight, cut.recompute))
+        own = rows.positions[first : first + cut.rows]
+        places, documents = shared_documents(own, mesh) if mesh.degrees.context > 1 else (np.arange(own.size), None)
+        passes.append(pass_of(rows, first * cut.length + places, mesh.device, documents))
     return passes

@@ -1,26 +1,31 @@
 """Attention under the document mask, which does no work for what is masked and builds no mask of a whole row."""
 
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
+from torch.nn.functional import scaled_dot_product_attention
 
 from ..attention import Call, Spans, by_flash, has_flash, spans_of
 from ..parallel.mesh import gather
 
-CPU_TILE, GPU_TILE = 64, 1024
+CPU_TILE, GPU_TILE, SHORT_ROW = 64, 512, 128
 # Weights over more keys than this are computed again in the backward pass, so memory is linear in the length.
 KEPT_KEYS = 1024
 
 
 class Tile(NamedTuple):
-    queries: slice
-    keys: slice
-    mask: Tensor
-    """Over the queries' own keys, which come last. All before those are seen."""
+    first_key: int
+    keys: int
+    lengths: tuple[int, ...]
+    """The queries that it has of each document. Their own keys come last, and all before those are seen."""
+
+    def of(self, keys: Tensor) -> Tensor:
+        return keys.narrow(1, self.first_key, self.keys)
 
 
 class Documents:
@@ -32,9 +37,12 @@ class Documents:
     def attend(self, call: Call) -> Tensor:
         if has_flash(call.query, call.value):
             return by_flash(call, self.spans)
+        (tokens, kv_heads, channels), shape = (len(call.query), *call.key.shape[1:]), call.query.shape
+        query = (call.query.float() * call.scale).reshape(tokens, kv_heads, -1)
+        query, key, value = (part.transpose(0, 1).float().contiguous() for part in (query, call.key, call.value))
         with torch.autocast(self.device, enabled=False):
-            parts = (part.float() for part in (call.query, call.key, call.value))
-            return Tiled.apply(*parts, call.scale, self.tiles).to(call.value.dtype)
+            attended = Tiled.apply(query.view(kv_heads, -1, channels), key, value, self.tiles)
+        return attended.view(query.shape).transpose(0, 1).reshape(shape).to(call.value.dtype)
 
     @cached_property
     def spans(self) -> Spans:
@@ -43,19 +51,16 @@ class Documents:
     @cached_property
     def tiles(self) -> list[Tile]:
         """A long document is cut up, and short ones share a tile."""
-        size, query, key = CPU_TILE if self.device == "cpu" else GPU_TILE, 0, 0
-        found: list[tuple[int, int, int, list[int]]] = []
+        size, first, tiles = CPU_TILE if self.device == "cpu" else GPU_TILE, 0, list[Tile]()
         for queries, keys in zip(self.queries.tolist(), self.keys.tolist(), strict=True):
-            if found and queries == keys and found[-1][2] == 0 and sum(found[-1][3]) + queries <= size:
-                found[-1][3].append(queries)
+            last = tiles[-1] if tiles else None
+            if last and queries == keys and sum(last.lengths) == last.keys <= size - queries:
+                tiles[-1] = Tile(last.first_key, last.keys + keys, (*last.lengths, queries))
             else:
-                starts = range(0, queries, size)
-                found += [(query + n, key, keys - queries + n, [min(size, queries - n)]) for n in starts]
-            query, key = query + queries, key + keys
-        return [
-            Tile(slice(query, query + sum(own)), slice(key, key + earlier + sum(own)), mask_of(self.device, *own))
-            for query, key, earlier, own in found
-        ]
+                ends = [*range(size, queries, size), queries]
+                tiles += [Tile(first, keys - queries + end, (end - start,)) for start, end in pairwise([0, *ends])]
+            first += keys
+        return tiles
 
 
 class SharedDocuments(Documents):
@@ -70,52 +75,60 @@ class SharedDocuments(Documents):
         return super().attend(call._replace(key=key, value=value))
 
 
+class ShortRows:
+    """Whole rows, too short for tiles to pay. They are attended all at once, each under its own mask."""
+
+    def __init__(self, positions: np.ndarray) -> None:
+        distance = np.subtract.outer(*[np.arange(positions.shape[1])] * 2)
+        self.mask = torch.from_numpy((distance >= 0) & (distance <= positions[:, None, :, None]))
+
+    def attend(self, call: Call) -> Tensor:
+        query, key, value = (part.unflatten(0, (len(self.mask), -1)).transpose(1, 2) for part in call[:3])
+        attended = scaled_dot_product_attention(query, key, value, self.mask, scale=call.scale, enable_gqa=True)
+        return attended.transpose(1, 2).flatten(0, 1)
+
+
+def is_short(length: int, device: str) -> bool:
+    return device == "cpu" and length <= SHORT_ROW
+
+
 @lru_cache(128)
-def mask_of(device: str, *lengths: int) -> Tensor:
+def mask_of(device: str, group: int, lengths: tuple[int, ...]) -> Tensor:
     document = np.repeat(np.arange(len(lengths)), lengths)
-    visible = np.tril(document[:, None] == document)
-    return torch.from_numpy(np.where(visible, np.float32(0), np.float32(-np.inf))[:, None]).to(device)
-
-
-def grouped(tensor: Tensor, kv_heads: int) -> Tensor:
-    """[token, head, channel] as [key head, token, head of its group, channel]."""
-    return tensor.unflatten(1, (kv_heads, -1)).transpose(0, 1)
+    visible = np.tril(document[:, None] == document).repeat(group, 0)
+    return torch.from_numpy(np.where(visible, np.float32(0), np.float32(-np.inf))).to(device)
 
 
 def weights_of(query: Tensor, key: Tensor, tile: Tile) -> Tensor:
-    scores = torch.bmm(query[:, tile.queries].flatten(1, 2), key[:, tile.keys].mT)
-    own = len(tile.mask)
-    scores.unflatten(1, (own, -1))[..., -own:].add_(tile.mask)
+    scores, own = torch.bmm(query, key.mT), sum(tile.lengths)
+    scores.narrow(2, tile.keys - own, own).add_(mask_of(query.device.type, query.shape[1] // own, tile.lengths))
     return torch.softmax(scores, -1, out=scores)
 
 
 class Tiled(torch.autograd.Function):
-    """The heads that share a key are rows of one product, which keeps even a small tile's products efficient."""
+    """Queries are [key head, token and head of its group, channel], so that even a small tile has large products."""
 
     @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, tiles: list[Tile]) -> Tensor:
-        heads, attended, kept = key.shape[1], torch.empty_like(query, memory_format=torch.contiguous_format), []
-        query = torch.mul(grouped(query, heads), scale, out=query.new_empty(grouped(query, heads).shape))
-        key, value, places = key.transpose(0, 1), value.transpose(0, 1), grouped(attended, heads)
-        for tile in tiles:
-            weights = weights_of(query, key, tile)
-            places[:, tile.queries] = torch.bmm(weights, value[:, tile.keys]).unflatten(1, (len(tile.mask), -1))
-            kept.append(weights if weights.shape[-1] <= KEPT_KEYS and ctx.needs_input_grad[0] else None)
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, tiles: list[Tile]) -> Tensor:
+        group = query.shape[1] // sum(sum(tile.lengths) for tile in tiles)
+        ctx.tiles, ctx.heights, attended, kept = tiles, [group * sum(tile.lengths) for tile in tiles], [], []
+        for tile, own in zip(tiles, query.split(ctx.heights, 1), strict=True):
+            weights = weights_of(own, tile.of(key), tile)
+            attended.append(torch.bmm(weights, tile.of(value)))
+            kept.append(weights if tile.keys <= KEPT_KEYS and ctx.needs_input_grad[0] else None)
         ctx.save_for_backward(query, key, value, *kept)
-        ctx.scale, ctx.tiles = scale, tiles
-        return attended
+        return torch.cat(attended, 1)
 
     @staticmethod
-    def backward(ctx: Any, attended: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+    def backward(ctx: Any, attended: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         query, key, value, *kept = ctx.saved_tensors
-        of_query, of_key, of_value = attended.new_empty(attended.shape), *key.new_zeros(2, *key.shape)
-        places, attended = grouped(of_query, len(key)), grouped(attended, len(key)).contiguous()
-        for tile, weights in zip(ctx.tiles, kept, strict=True):
-            weights = weights_of(query, key, tile) if weights is None else weights
-            own = attended[:, tile.queries].flatten(1, 2)
-            of_value[:, tile.keys].baddbmm_(weights.mT, own)
-            scores = torch._softmax_backward_data(torch.bmm(own, value[:, tile.keys].mT), weights, -1, weights.dtype)
-            of_key[:, tile.keys].baddbmm_(scores.mT, query[:, tile.queries].flatten(1, 2))
-            moved = torch.bmm(scores, key[:, tile.keys]).unflatten(1, (len(tile.mask), -1))
-            torch.mul(moved, ctx.scale, out=places[:, tile.queries])
-        return of_query, of_key.transpose(0, 1), of_value.transpose(0, 1), None, None
+        of_query, of_key, of_value = [], torch.zeros_like(key), torch.zeros_like(value)
+        pieces = (whole.contiguous().split(ctx.heights, 1) for whole in (query, attended))
+        for tile, weights, own, outer in zip(ctx.tiles, kept, *pieces, strict=True):
+            keys = tile.of(key)
+            weights = weights_of(own, keys, tile) if weights is None else weights
+            tile.of(of_value).baddbmm_(weights.mT, outer)
+            scores = torch._softmax_backward_data(torch.bmm(outer, tile.of(value).mT), weights, -1, weights.dtype)
+            tile.of(of_key).baddbmm_(scores.mT, own)
+            of_query.append(torch.bmm(scores, keys))
+        return torch.cat(of_query, 1), of_key, of_value, None

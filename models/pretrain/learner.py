@@ -1,7 +1,6 @@
 """A rank's share of the model: the loss and gradients of a batch, or only its scores."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import ceil
 from typing import Any
 
@@ -17,9 +16,10 @@ from ..parallel.layout import Degrees
 from ..parallel.mesh import Mesh, local
 from ..parallel.pipeline import Pipeline, add_from_other_end
 from ..parallel.sharding import release, shard_weights, split_matrices
-from .batches import UNSCORED, Pass, Rows, passes_of
+from .batches import UNSCORED, Pass, Rows, pass_of, passes_of
+from .lanes import deal, side_by_side, take_gradients, twin_of
 from .llama import EMBEDDING, Part, skeleton
-from .loss import Head, softmax
+from .loss import Head, powers_of
 from .start import shape_of
 
 
@@ -28,7 +28,8 @@ class Learner:
         """The weights have memory but no values yet."""
         self.config, self.hardware, self.mesh = config, hardware, Mesh(degrees, hardware)
         self.shape = shape_of(config.to_dict())
-        self.cut = lru_cache(Footprint(self.shape, config.vocab_size, degrees, hardware, averaging).cut)
+        self.footprint = Footprint(self.shape, config.vocab_size, degrees, hardware, averaging)
+        self.cut = lru_cache(self.footprint.cut)
         self.pipelines: dict[tuple[Cut, bool], Pipeline] = {}
         model, stages = skeleton(config), range(self.mesh.pipeline, degrees.stages, degrees.pipeline)
         self.parts = [self.place(Part(model, stage, degrees, hardware)) for stage in stages]
@@ -43,9 +44,9 @@ class Learner:
         mesh, tensor = self.mesh, self.mesh.degrees.tensor
         if tensor > 1:
             split_matrices(part, mesh.weights["matrix"])
-            part.head = Head(softmax, mesh.weights["matrix"], mesh.tensor * ceil(self.config.vocab_size / tensor))
+            part.head = Head(powers_of, mesh.weights["matrix"], mesh.tensor * ceil(self.config.vocab_size / tensor))
         if self.hardware.compile:
-            part.head = part.head._replace(softmax=torch.compile(softmax))
+            part.head = part.head._replace(powers_of=torch.compile(powers_of))
             for layer in part.layers.values():
                 layer.compile()
         if mesh.split:
@@ -53,6 +54,7 @@ class Learner:
         return part.to_empty(device=self.hardware.device)
 
     def rotate_as(self, config: Any) -> None:
+        self.twins: list[Part] = []
         for part in self.parts:
             part.rotary = LlamaRotaryEmbedding(config).to(self.hardware.device)
 
@@ -64,22 +66,36 @@ class Learner:
             self.pipelines = {(cut, learning): made}
         return self.pipelines[cut, learning]
 
-    def run(self, passes: Sequence[Pass], cut: Cut, learning: bool) -> np.ndarray:
-        """Return this rank's share of each row's loss and of its misses."""
-        for part in self.parts:
-            part.waiting.extend(passes)
-        if self.mesh.degrees.pipeline > 1:
-            self.pipeline(cut, learning).run([own.tokens for own in passes], learning)
+    def run(self, rows: Rows, cut: Cut, weight: float | None = None) -> np.ndarray:
+        """Return this rank's share of each row's loss and of its misses. With a `weight` for the loss, it learns."""
+        if self.hardware.device == "cpu" and not (self.mesh.split or self.hardware.compile):
+            passes = self.run_in_lanes(rows, cut, weight)
+        elif self.mesh.degrees.pipeline == 1:
+            self.parts[0].run(passes := passes_of(rows, cut, self.mesh), weight, cut.recompute)
         else:
-            for own in passes:
-                loss = self.parts[0](own.tokens)
-                if learning:
-                    loss.backward()
+            passes = passes_of(rows, cut, self.mesh)
+            for part in self.parts:
+                part.expect(passes, weight, cut.recompute)
+            self.pipeline(cut, weight is not None).run([own.tokens for own in passes], weight is not None)
         found = np.zeros((2, cut.passes * cut.rows))
         for own in passes:
             if own.scores is not None and self.mesh.tensor == 0:
                 found += [np.bincount(own.rows, values, found.shape[1]) for values in own.scores.cpu().numpy()]
         return found
+
+    def run_in_lanes(self, rows: Rows, cut: Cut, weight: float | None) -> list[Pass]:
+        [model], vocabulary, most = self.parts, self.config.vocab_size, self.footprint.copies(cut)
+        dealt = deal(
+            rows.positions, self.shape, vocabulary, most, min(cut.rows * cut.length, self.footprint.pass_tokens)
+        )
+        lanes = [[pass_of(rows, places, "cpu") for places in lane] for lane in dealt]
+        self.twins += [twin_of(model) for _ in range(len(lanes) - 1 - len(self.twins))]
+        parts = [model, *self.twins][: len(lanes)]
+        tasks = [partial(part.run, lane, weight, cut.recompute) for part, lane in zip(parts, lanes, strict=True)]
+        side_by_side(tasks, rows.tokens.size * self.shape.flops_per_token(vocabulary, cut.length))
+        for twin in parts[1:] if weight is not None else []:
+            take_gradients(model, twin)
+        return [own for lane in lanes for own in lane]
 
     def learn(self, rows: Rows, sequences: int) -> tuple[float, float, float]:
         """Leave the gradients of the mean loss of a batch of `sequences`, of which `rows` are this data rank's.
@@ -89,7 +105,7 @@ class Learner:
         mesh, cut = self.mesh, self.cut(sequences, rows.tokens.shape[1])
         counts = mesh.total([(rows.targets != UNSCORED).sum(), rows.positions.sum(), rows.positions.size])
         weight = mesh.degrees.ranks / mesh.degrees.data / counts[0] if counts[0] else 0.0
-        loss = self.run(passes_of(rows, cut, mesh, weight), cut, True)[0].sum() * weight
+        loss = self.run(rows, cut, weight)[0].sum() * weight
         if self.config.tie_word_embeddings and mesh.degrees.pipeline > 1 and EMBEDDING in self.weights:
             add_from_other_end(gradient_of(self.weights[EMBEDDING]), mesh)
         loss, squares = mesh.total([loss, self.squared_norm()])
@@ -108,10 +124,9 @@ class Learner:
         (count, length), mesh = rows.tokens.shape, self.mesh
         first, end = (count * rank // mesh.degrees.data for rank in (mesh.data, mesh.data + 1))
         cut, found = self.cut(count, length, learning=False), np.zeros((2, count))
-        passes = passes_of(Rows(*(array[first:end] for array in rows)), cut, mesh, 1)
         # Each new shape would be compiled anew.
         with torch.compiler.set_stance("force_eager"):
-            found[:, first:end] = self.run(passes, cut, False)[:, : end - first]
+            found[:, first:end] = self.run(Rows(*(array[first:end] for array in rows)), cut)[:, : end - first]
         for part in self.parts:
             release(part)
         return mesh.total(found)

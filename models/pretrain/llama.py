@@ -1,6 +1,7 @@
 """transformers' Llama: its config from a recipe's shape, and its modules as stages of a pipeline."""
 
 from collections import deque
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -74,8 +75,20 @@ class Part(nn.Module):
             self.lm_head = nn.Linear(model.config.hidden_size, model.config.vocab_size, bias=False, device="meta")
         self.rotary: Any = None
         self.head = Head()
-        self.waiting = deque[Pass]()
-        """A schedule hands a stage only tensors, but gives it its passes in order."""
+        self.expect([], None, False)
+
+    def expect(self, passes: Sequence[Pass], weight: float | None, recompute: bool) -> None:
+        """A schedule hands a stage only tensors, but it does so in order. With no `weight`, it only scores."""
+        self.waiting, self.weight, self.recompute = deque(passes), weight, recompute
+
+    def run(self, passes: Sequence[Pass], weight: float | None, recompute: bool) -> None:
+        """As the only stage."""
+        self.expect(passes, weight, recompute)
+        with torch.set_grad_enabled(weight is not None):
+            for own in passes:
+                loss = self(own.tokens)
+                if weight is not None:
+                    loss.backward()
 
     def weights(self) -> dict[str, nn.Parameter]:
         """By their names in the whole model."""
@@ -90,7 +103,7 @@ class Part(nn.Module):
         options = {"position_embeddings": angles, "attender": own.documents}
         with self.hardware.autocast():
             for layer in self.layers.values():
-                if own.recompute and torch.is_grad_enabled():
+                if self.recompute and self.weight is not None:
                     hidden = checkpoint(layer, hidden, use_reentrant=False, preserve_rng_state=False, **options)
                 else:
                     hidden = layer(hidden, **options)
@@ -99,7 +112,6 @@ class Part(nn.Module):
         hidden = self.norm(hidden).squeeze(0).to(dtype)
         hidden = gather(hidden, self.head.mesh) if self.head.mesh else hidden
         table: Any = self.embed_tokens if self.lm_head is None else self.lm_head
-        loss, own.scores = HeadLoss.apply(
-            hidden.index_select(0, own.scored), local(table.weight), own.targets, self.head, torch.is_grad_enabled()
-        )
-        return loss * own.weight
+        hidden = hidden.index_select(0, own.scored)
+        loss, own.scores = HeadLoss.apply(hidden, local(table.weight), own.targets, self.head, self.weight)
+        return loss

@@ -1,5 +1,6 @@
 """The head and its cross-entropy, a few tokens at a time, so that a pass's logits are never held all at once."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,60 +11,69 @@ from torch.distributed.device_mesh import DeviceMesh
 from ..parallel.footprint import logit_rows
 from ..parallel.mesh import gather
 
+BITS = 1 / math.log(2)
 
-def softmax(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The chances, the logarithm of their normaliser, and the largest logit."""
-    top, chances = logits.amax(-1).float(), logits.softmax(-1, dtype=torch.float32)
-    return chances.to(logits.dtype), top - chances.amax(-1).log(), top
+
+def powers_of(logits: Tensor, top: Tensor) -> tuple[Tensor, Tensor]:
+    """exp(logits - top), over the logits if they are in fp32, and its sums. On a CPU exp2 is twice as fast as exp."""
+    powers = logits.float()
+    powers = torch.add(-BITS * top[:, None], powers, alpha=BITS, out=powers).exp2_()
+    return powers.to(logits.dtype), powers.sum(-1)
+
+
+def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+    if left.dtype == total.dtype:
+        total.addmm_(left, right)
+    else:
+        total += left @ right
 
 
 class Head(NamedTuple):
-    softmax: Callable[[Tensor], tuple[Tensor, Tensor, Tensor]] = softmax
+    powers_of: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] = powers_of
     mesh: DeviceMesh | None = None
     """The ranks that split the vocabulary."""
     first: int = 0
     """This rank's first token."""
 
-    def score(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Each target's loss and whether it was missed, and the gradient of the summed loss by the logits."""
+    def everyones(self, values: Tensor) -> Tensor:
+        return gather(values[None], self.mesh) if self.mesh else values[None]
+
+    def score(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each target's loss and whether it was missed, and the loss's gradient by the logits, with its divisors.
+
+        Dividing is left to the matrices on either side, which are far smaller.
+        """
         own = (targets >= self.first) & (targets < self.first + logits.shape[1])
-        places = ((targets - self.first) * own)[:, None]
-        right = logits.gather(1, places)[:, 0].float()
-        errors, normaliser, top = self.softmax(logits)
-        target = right
-        if self.mesh:
-            parts = gather(torch.stack([normaliser, top, right * own])[None], self.mesh)
-            whole, top, target = parts[:, 0].logsumexp(0), parts[:, 1].amax(0), parts[:, 2].sum(0)
-            errors *= (normaliser - whole).exp()[:, None]
-            normaliser = whole
-        errors.scatter_(1, places, ((right - normaliser).exp() - own.float())[:, None].to(errors.dtype))
-        return torch.stack([normaliser - target, (target < top).float()]), errors
+        places, top = ((targets - self.first) * own)[:, None], self.everyones(logits.amax(-1).float()).amax(0)
+        behind = top - logits.gather(1, places)[:, 0]
+        errors, sums = self.powers_of(logits, top)
+        sums, target_behind = self.everyones(torch.stack([sums, behind * own])).sum(0)
+        errors.scatter_(1, places, ((-behind).exp() - sums * own)[:, None].to(errors.dtype))
+        return torch.stack([sums.log() + target_behind, (target_behind > 0).float()]), errors, sums
 
 
 class HeadLoss(torch.autograd.Function):
-    """The gradients are computed in the forward pass, while the logits are at hand."""
+    """`weight` times the summed loss. Its gradients are computed at once, while the logits are at hand."""
 
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, head: Head, learning: bool) -> Any:
-        matrix, scores = weight.to(hidden.dtype), hidden.new_empty(2, len(hidden), dtype=torch.float32)
-        if learning:
-            of_hidden, of_weight = torch.empty_like(hidden), torch.zeros_like(weight, dtype=torch.float32)
-            ctx.save_for_backward(of_hidden, of_weight)
+    def forward(ctx: Any, hidden: Tensor, table: Tensor, targets: Tensor, head: Head, weight: float | None) -> Any:
+        matrix, scores = table.to(hidden.dtype), hidden.new_empty(2, len(hidden), dtype=torch.float32)
+        if weight is not None:
+            of_hidden, of_table = torch.empty_like(hidden), torch.zeros_like(table, dtype=torch.float32)
+            ctx.save_for_backward(of_hidden, of_table)
         rows = logit_rows(len(matrix) * (head.mesh.size() if head.mesh else 1), hidden.device.type)
         for start in range(0, len(hidden), rows):
             own = slice(start, start + rows)
-            scores[:, own], errors = head.score(hidden[own] @ matrix.T, targets[own])
-            if not learning:
-                continue
-            torch.mm(errors, matrix, out=of_hidden[own])
-            if errors.dtype == of_weight.dtype:
-                of_weight.addmm_(errors.T, hidden[own])
-            else:
-                of_weight += errors.T @ hidden[own]
+            scores[:, own], errors, sums = head.score(hidden[own] @ matrix.T, targets[own])
+            if weight is not None:
+                factors = weight / sums[:, None]
+                of_hidden[own] = errors @ matrix * factors
+                add_product(of_table, errors.T, (hidden[own] * factors).to(hidden.dtype))
+            del errors
         ctx.mark_non_differentiable(scores)
-        return scores[0].sum(0, keepdim=True), scores
+        return scores[0].sum(0, keepdim=True) * (weight or 0), scores
 
     @staticmethod
-    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        of_hidden, of_weight = ctx.saved_tensors
-        return of_hidden.mul_(scale), of_weight.mul_(scale), None, None, None
+    def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
+        """Nothing follows the loss, so the gradient that arrives is 1."""
+        return *ctx.saved_tensors, None, None, None

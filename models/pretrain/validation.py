@@ -8,6 +8,7 @@ from transformers import LlamaConfig
 
 from ...core.mix import Mixture, Sequences
 from ...core.recipe.pretrain import Gate
+from ..evaluate.needle import needles
 from ..hardware import Hardware
 from ..parallel.layout import Degrees
 from .batches import UNSCORED, Rows
@@ -46,7 +47,14 @@ def measure_model(folder: Path, held_out: HeldOut, hardware: Hardware) -> dict[s
 
 
 def needle_accuracy(learner: Learner, tokenizer: Any, length: int, count: int) -> float | None:
-    return None
+    """A needle is found if each token of its answer is the likeliest, which is when greedy decoding gives it."""
+    if not (cases := needles(tokenizer, length, count)):
+        return None
+    tokens = np.array([case.context + case.answer for case in cases])
+    rows = Rows.of(tokens, np.broadcast_to(np.arange(length), tokens.shape))
+    for targets, case in zip(rows.targets, cases, strict=True):
+        targets[: -len(case.answer)] = UNSCORED
+    return float(np.mean(learner.score(rows)[1] == 0))
 
 
 def verdict(gate: Gate, short_loss: float | None, loss: float | None, accuracy: float | None) -> dict[str, Any]:

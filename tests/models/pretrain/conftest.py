@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 
 from herder.core.inputs import find_tokens
 from herder.core.recipe.load import load_recipe
@@ -73,3 +74,10 @@ def apart(tmp_path, tokenizer_folder):
 def whole(counting):
     """The three stages, in one process and without a break."""
     return counting.train("whole")
+
+
+@pytest.fixture
+def threads():
+    usual = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(usual)

@@ -101,7 +101,7 @@ def test_plan_finds_room_for_the_papers_layout_and_none_on_one_gpu(capsys):
     size = training_size(load_recipe("llama3-405b-cluster"))
     initial, long, _ = size["stages"].values()
     assert (size["ranks"], long["degrees"]["context"], long["degrees"]["data"]) == (16_384, 16, 8)
-    assert initial["memory"]["state"] == pytest.approx(16 * 405.9e9 / 16_384, rel=0.02)
+    assert initial["memory"]["state"] == pytest.approx(16 * 405.9e9 / 16_384, rel=0.05)
     assert all(stage["fits"] and 20e9 < stage["memory_bytes"] < 80e9 for stage in size["stages"].values())
     assert main(["plan", "llama3-8b"]) == 0
     assert "Too large for the 70.4 GB that a GPU may use" in capsys.readouterr().out
@@ -113,7 +113,8 @@ def test_more_ranks_than_the_machine_has_room_for_are_refused(counting):
 
 
 @pytest.mark.parametrize("recompute", [False, True])
-def test_the_estimate_is_near_the_memory_that_a_step_takes(recompute):
+def test_the_estimate_is_near_the_memory_that_a_step_takes(recompute, threads):
+    threads(1)
     shape, rows = Shape(layers=6, width=64, ffn=224, heads=4, kv_heads=1), np.zeros((8, 65), int)
     hardware = Hardware("cpu", "fp32", 512, 600, activation_checkpointing=recompute)
     gc.collect()

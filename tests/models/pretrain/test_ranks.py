@@ -1,5 +1,6 @@
 """Ranks on gloo against one process. Run as a script, this file loads the libraries once and forks them."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -11,6 +12,7 @@ import sysconfig
 import time
 from multiprocessing.connection import wait
 from pathlib import Path
+from threading import get_ident
 
 import herder.models  # noqa: F401
 
@@ -20,7 +22,6 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from torch import distributed
-from torch.distributed.tensor import DTensor
 from transformers import LlamaForCausalLM
 
 from herder.cli import pretrain as command
@@ -35,28 +36,25 @@ from herder.models.parallel import launchers
 from herder.models.parallel.layout import Degrees
 from herder.models.parallel.mesh import local
 from herder.models.posttrain.parallel import split_like
-from herder.models.pretrain import documents, loop
+from herder.models.pretrain import documents, lanes, loop
 from herder.models.pretrain.batches import Rows
 from herder.models.pretrain.learner import Learner
-from herder.models.pretrain.llama import llama_config
+from herder.models.pretrain.llama import Part, llama_config
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 LOOPBACK = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "OMP_NUM_THREADS": "1"}
-ALONE = {
-    "plain": {},
-    "tied, in several passes, recomputed": {"tied": True, "micro_batch_tokens": 80, "activation_checkpointing": True},
-}
+TILED = {"SHORT_ROW": 0, "CPU_TILE": 16, "KEPT_KEYS": 20}
 FOUR = {
     "tensor": {"tensor": 4},
     "context": {"context": 4},
     "pipeline": {"pipeline": 4},
     "data": {"data": 4, "micro_batch_tokens": 40, "reshard": True},
     "tensor, context": {"tensor": 2, "context": 2, "tied": True},
-    "tensor, pipeline": {"tensor": 2, "pipeline": 2, "interleave": 3},
+    "tensor, pipeline": {"tensor": 2, "pipeline": 2, "interleave": 2},
     "tensor, data": {"tensor": 2, "data": 2, "activation_checkpointing": True},
-    "context, pipeline": {"context": 2, "pipeline": 2, "interleave": 2, "activation_checkpointing": True},
+    "context, pipeline": {"context": 2, "pipeline": 2, "activation_checkpointing": True},
     "context, data": {"context": 2, "data": 2},
-    "pipeline, data": {"pipeline": 2, "data": 2, "tied": True},
+    "pipeline, data": {"pipeline": 2, "data": 2, "interleave": 2, "tied": True},
 }
 ALL = {"tensor": 2, "context": 2, "pipeline": 2, "data": 2}
 SIXTEEN = {"all": ALL, "all, interleaved and tied": ALL | {"interleave": 2, "tied": True, "reshard": True}}
@@ -67,7 +65,7 @@ GROUPS = {"four": (4, FOUR), "sixteen": (16, SIXTEEN), "compiled": (4, COMPILED)
 def stock(tied, rows=7, length=37):
     """No degree divides these sizes. The scores and gradients are from stock transformers, one document at a time."""
     torch.manual_seed(0)
-    shape = Shape(layers=4, width=32, ffn=48, heads=8, kv_heads=4, head_width=8, tie_embeddings=tied)
+    shape = Shape(layers=2, width=32, ffn=48, heads=8, kv_heads=4, head_width=8, tie_embeddings=tied)
     model = LlamaForCausalLM(llama_config(shape, 53, 64))
     for weight in model.parameters():
         weight.data = 8 * weight.data if weight.ndim > 1 else torch.rand_like(weight) + 0.5
@@ -100,8 +98,8 @@ def errors(reference, rank=0, device="cpu", precision="fp32", reshard=False, tie
     loss, norm, _ = learner.learn(Rows(*(array[first:end] for array in rows)), len(rows.tokens))
     gaps = []
     for name, weight in learner.weights.items():
-        gradient = weight.grad.full_tensor() if isinstance(weight, DTensor) else weight.grad
-        gaps.append(((gradient.cpu() - expected[name].grad).norm() / expected[name].grad.norm()).item())
+        gap = local(weight.grad) - local(split_like(weight, expected[name].grad))
+        gaps.append(gap.norm().item() / expected[name].grad.norm().item())
     return {
         "scores": np.abs(found / scores - 1).max(),
         "loss": abs(loss * (rows.targets >= 0).sum() / scores[0].sum() - 1),
@@ -143,8 +141,10 @@ def serve(rank, ranks, layouts, references, folder, orders):
 
 
 def fork_ranks(group, folder, orders):
-    (ranks, layouts), documents.CPU_TILE, documents.KEPT_KEYS = GROUPS[group], 8, 16
+    ranks, layouts = GROUPS[group]
+    vars(documents).update(TILED)
     arguments = (ranks, layouts, {tied: stock(tied) for tied in (False, True)}, folder, json.loads(orders))
+    gc.freeze()
     fork = multiprocessing.get_context("fork")
     running = [fork.Process(target=serve, args=(rank, *arguments)) for rank in range(ranks)]
     for process in running:
@@ -188,18 +188,32 @@ def stopped(counting, name, step):
 @pytest.fixture(scope="module")
 def four(counting, tmp_path_factory):
     """Also a run that one process began, which four ranks go on with under two layouts."""
-    stopped(counting, "moved", 36)
-    layouts = {38: "{tensor: 2, pipeline: 2}", 47: "{tensor: 2, long_context: 2}"}
+    stopped(counting, "moved", 38)
+    layouts = {39: "{tensor: 2, pipeline: 2}", 41: "{long_context: 2}"}
     orders = [(step, counting.command("moved", f"engine.parallel={own}")) for step, own in layouts.items()]
     return run_group("four", tmp_path_factory.mktemp("four"), orders)
 
 
-@pytest.mark.parametrize("name", ALONE)
-def test_one_process_matches_separate_documents_in_stock_transformers(name, monkeypatch):
-    monkeypatch.setattr(documents, "CPU_TILE", 8 if ALONE[name] else 64)
-    monkeypatch.setattr(documents, "KEPT_KEYS", 16)
+@pytest.fixture
+def tiled(monkeypatch):
+    """Make these short rows take the ways of long ones."""
+    for name, value in TILED.items():
+        monkeypatch.setattr(documents, name, value)
     monkeypatch.setattr("herder.models.pretrain.loss.logit_rows", lambda *_: 50)
-    check([errors(stock(ALONE[name].get("tied", False)), **ALONE[name])])
+
+
+@pytest.mark.parametrize("short", [True, False])
+@pytest.mark.parametrize("cores", [1, 3])
+def test_one_process_matches_separate_documents_in_stock_transformers(short, cores, threads, request, monkeypatch):
+    if not short:
+        request.getfixturevalue("tiled")
+    threads(cores)
+    seen, usual = set(), Part.run
+    monkeypatch.setattr(lanes, "LANE_FLOPS", 1)
+    monkeypatch.setattr(Part, "run", lambda *own: seen.add((get_ident(), torch.get_num_threads())) or usual(*own))
+    found = [errors(stock(short), micro_batch_tokens=50, activation_checkpointing=own) for own in (False, True)]
+    check(found)
+    assert found[0] == found[1] and [count for _, count in seen] == [1] * cores
 
 
 @pytest.mark.parametrize(
@@ -211,7 +225,7 @@ def test_one_process_matches_separate_documents_in_stock_transformers(name, monk
     ],
     ids=str,
 )
-def test_the_settings_of_a_gpu_match_on_a_cpu(settings, tolerance):
+def test_the_settings_of_a_gpu_match_on_a_cpu(settings, tolerance, tiled):
     check([errors(stock(True), **settings)], tolerance)
 
 
@@ -240,10 +254,10 @@ def test_each_dimension_and_each_pair_match_one_process(four, layout):
 
 
 def test_a_run_goes_on_under_other_ranks_and_the_oracle_reads_their_checkpoint(four, counting, whole):
-    assert (four[0]["exit 38"], four[0]["exit 47"]) == (143, 143)
+    assert (four[0]["exit 39"], four[0]["exit 41"]) == (143, 143)
     [checkpoint] = counting.checkpoints("moved")
-    assert (checkpoint.name, len(list(checkpoint.glob("*.safetensors")))) == ("step-47", 4)
-    stopped(counting, "unmoved", 47)
+    assert (checkpoint.name, len(list(checkpoint.glob("*.safetensors")))) == ("step-41", 4)
+    stopped(counting, "unmoved", 41)
     ids = list(range(3, 20))
     logits = [load_oracle(find_model(own))(ids) for own in (checkpoint, *counting.checkpoints("unmoved"))]
     np.testing.assert_allclose(*logits, atol=0.02)
