@@ -1,6 +1,6 @@
 """Tokens a second in pretraining, against transformers' Trainer with the same model, rows and document mask.
 
-python benchmarks/pretrain.py [CASE...] [--rows 1 2 4] [--compile] [--steps N] [--set engine.precision=bf16]
+python benchmarks/pretrain.py [CASE...] [--rows 1 2 4] [--compiled 2] [--steps N] [--set engine.precision=bf16]
 
 The case `h100` is Llama 3.2 1B's shape at 8K tokens, with documents of 1K. The others suit a CPU.
 """
@@ -96,6 +96,7 @@ def run_trainer(
                 torch.cuda.synchronize()
             times.append(time.perf_counter())
 
+    torch.compiler.reset()
     ids, positions = torch.from_numpy(np.load(Path(folder, "rows.npy")))[..., :-1]
     columns = {"input_ids": ids, "position_ids": positions, "labels": torch.where(positions > 0, ids, -100)}
     cpu = cpu or not torch.cuda.is_available()
@@ -132,7 +133,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", default=["1M", "7M", "7M-long", "36M"], help=str([*CASES]))
     parser.add_argument("--rows", type=int, nargs="*", default=[1, 2, 4], help="the peer's rows in a pass")
-    parser.add_argument("--compile", action="store_true", help="also try the peer with torch.compile")
+    parser.add_argument("--compiled", type=int, nargs="*", default=[2], help="the same, with torch.compile")
     parser.add_argument("--steps", type=int, default=8, help=f"of which the first {WARM_UP} are not timed")
     parser.add_argument("--set", action="append", default=[], help="one of herder's settings")
     parser.add_argument("--peer", help=argparse.SUPPRESS)
@@ -146,8 +147,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             write_tokens(case := CASES[name], options.steps, Path(folder, "tokens"))
             speeds, job = run_herder(case, options.steps, Path(folder), options.set)
-            counts = [rows for rows in options.rows if case.sequences % rows == 0]
-            jobs = [job | {"rows": n, "compile": own} for own in sorted({False, options.compile}) for n in counts]
+            tries = [(rows, False) for rows in options.rows] + [(rows, True) for rows in options.compiled]
+            jobs = [job | {"rows": rows, "compile": own} for rows, own in tries if case.sequences % rows == 0]
             command = [sys.executable, __file__, "--peer", json.dumps(jobs)]
             found = json.loads(subprocess.check_output(command, env=environment).splitlines()[-1]) if jobs else []
         ours, theirs = median(speeds[WARM_UP:]), [median(own[WARM_UP:]) for own in found]

@@ -94,7 +94,9 @@ def learning_rate(config: Pretrain, steps: dict[str, int], step: int, annealing_
         left = 1 - (step - annealing_from) / steps["annealing"]
         return left * (learning_rate(config, steps, annealing_from - 1) if annealing_from else settings.peak_rate)
     first_stage = next(iter(steps.values()))
-    warmup = min(8000, first_stage // 20) if settings.warmup_steps is None else settings.warmup_steps
+    # With a twentieth of a few hundred steps, small models stall at the loss of a unigram model.
+    usual = min(8000, max(first_stage // 20, min(100, first_stage // 4)))
+    warmup = usual if settings.warmup_steps is None else settings.warmup_steps
     if step < warmup:
         return settings.peak_rate * (step + 1) / warmup
     progress = min(1, (step + 1 - warmup) / max(1, (settings.decay_steps or first_stage) - warmup))

@@ -10,7 +10,6 @@ from ..core.errors import UserError
 from ..core.recipe.parallel import Parallel
 from ..core.recipe.schema import Engine
 
-MAX_PASS_TOKENS = 8192
 # A smaller model is done sooner than its ranks have started.
 WORTH_SPREADING_BYTES = 100 << 20
 USABLE = 0.88
@@ -58,19 +57,6 @@ class Hardware:
         limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
         total = min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else 1 << 62)
         return int(0.6 * total) // self.size
-
-    @property
-    def memory(self) -> int:
-        """Bytes for activations, for callers that do not reckon with the weights."""
-        import torch
-
-        return torch.cuda.get_device_properties(0).total_memory // 4 if self.device == "cuda" else 2 << 30
-
-    def pass_tokens(self, model: Any) -> int:
-        """Tokens in one forward pass, by about what training keeps for each: its layers' activations and its logits."""
-        config = model.config.get_text_config()
-        per_token = 4 * (24 * config.hidden_size * config.num_hidden_layers + 3 * config.vocab_size)
-        return self.micro_batch_tokens or min(MAX_PASS_TOKENS, self.memory // per_token)
 
     @property
     def dtype(self) -> Any:

@@ -16,7 +16,7 @@ class Optimizer(Section):
     peak_rate: Positive = 1e-3
     """Unless it is given, `size` or `start` sets one that suits the model."""
     warmup_steps: CountOrZero | None = None
-    """By default a twentieth of the initial stage, and at most 8,000."""
+    """By default a twentieth of the initial stage, from 100 to 8,000, and never over a quarter of it."""
     decay_steps: Count | None = None
     """The step at which the cosine ends. By default the initial stage's last."""
     final_rate: Share = 0.1

@@ -45,7 +45,7 @@ def assemble(folder: Path, pieces: dict[str, list[Piece]], name: str) -> np.ndar
     if name not in pieces:
         raise UserError(f"{folder} has no weight {name}, so it is not a Llama that writes text.")
     ends = [np.add(corner, values.shape) for corner, values in pieces[name]]
-    whole = np.zeros(np.max(ends, 0))
+    whole = np.zeros([max(axis) for axis in zip(*ends, strict=True)])
     for (corner, values), end in zip(pieces[name], ends, strict=True):
         widened = (values.astype("<u4") << 16).view("<f4") if values.dtype == STORED["BF16"] else values
         whole[tuple(map(slice, corner, end))] = widened

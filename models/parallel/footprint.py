@@ -13,6 +13,8 @@ from .layout import Degrees
 # Beyond this, a layer's activations outgrow a CPU's cache.
 CPU_PASS_VALUES, CPU_PASS_TOKENS = 1 << 19, 1024
 CPU_LOGITS, GPU_LOGITS = 1 << 22, 1 << 30
+# Without FlashAttention, weights over up to so many keys are kept for the backward pass, and the rest computed again.
+KEPT_KEYS = 1024
 # With four passes to each of its ranks, a pipeline is idle for under a fifth of a step.
 PASSES_TO_A_STAGE = 4
 
@@ -107,6 +109,8 @@ class Footprint:
         shape, degrees = self.shape, self.degrees
         stream = shape.width / degrees.tensor
         attention = 2 * shape.channels * (shape.heads + shape.kv_heads * degrees.context)
+        if (self.hardware.device, self.hardware.precision) != ("cuda", "bf16"):
+            attention += shape.heads * min(cut.length, KEPT_KEYS) // 2
         layer = 4 * stream + 2 * shape.width + (attention + 4 * shape.ffn) / degrees.tensor
         behind = degrees.pipeline - 1 - rank
         if degrees.interleave > 1:

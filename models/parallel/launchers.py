@@ -1,5 +1,6 @@
 """Ranks that `torchrun` or `srun` has started. The first runs the command, and hands its jobs to the others."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,8 @@ from ..hardware import Hardware
 VARIABLES = (("RANK", "WORLD_SIZE", "LOCAL_RANK"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"))
 # The others wait while the first rank makes the mixes or writes a model. If it dies, they hear of it at once.
 PATIENCE = timedelta(days=7)
+# Ranks begin far apart when each has its own layers to initialise or read.
+TIMEOUT = timedelta(minutes=30)
 
 
 class Together(BaseException):
@@ -40,6 +43,7 @@ class Launch:
 
         if self.rank == 0:
             self.tell((job, hardware))
+        gc.collect()  # FSDP's modules refer to each other, and hold the last job's memory.
         try:
             return perform(job, replace(hardware, rank=self.rank))
         except torch.OutOfMemoryError:
@@ -86,7 +90,9 @@ def joining() -> Iterator[bool]:
     os.environ.setdefault("MASTER_PORT", "29500")
     if gpus := torch.cuda.device_count():
         torch.cuda.set_device(local % gpus)
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", rank=rank, world_size=size)
+    distributed.init_process_group(
+        "cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=TIMEOUT, rank=rank, world_size=size
+    )
     launch = current = Launch(rank, size, distributed.new_group(backend="gloo", timeout=PATIENCE))
     try:
         if rank:

@@ -1,5 +1,8 @@
 """Where a rank stands among the others, and what they tell each other."""
 
+import math
+from functools import cache
+
 import numpy as np
 import numpy.typing as npt
 import torch
@@ -11,6 +14,15 @@ from ..hardware import Hardware
 from .layout import Degrees
 
 
+@cache
+def device_meshes(world: object, device: str, sizes: tuple[int, ...]) -> tuple[DeviceMesh, DeviceMesh]:
+    """Once for each `world` of ranks, since their groups are never freed."""
+    grid = torch.arange(math.prod(sizes)).view(sizes)
+    work = DeviceMesh(device, grid, mesh_dim_names=("data", "pipeline", "context", "tensor"))
+    # Context ranks see different tokens, as data ranks do, so weights are sharded over both.
+    return work, DeviceMesh(device, grid.transpose(0, 1).flatten(1, 2), mesh_dim_names=("stage", "shard", "matrix"))
+
+
 class Mesh:
     """Tensor ranks are neighbours, since they talk the most. Then come context, pipeline and data."""
 
@@ -20,11 +32,7 @@ class Mesh:
         self.data, self.pipeline, self.context, self.tensor = map(int, np.unravel_index(hardware.rank, sizes))
         self.split = degrees.ranks > 1
         if self.split:
-            grid = torch.arange(degrees.ranks).view(sizes)
-            self.work = DeviceMesh(self.device, grid, mesh_dim_names=("data", "pipeline", "context", "tensor"))
-            # Context ranks see different tokens, as data ranks do, so weights are sharded over both.
-            shards = grid.transpose(0, 1).flatten(1, 2)
-            self.weights = DeviceMesh(self.device, shards, mesh_dim_names=("stage", "shard", "matrix"))
+            self.work, self.weights = device_meshes(distributed.group.WORLD, self.device, sizes)
 
     def total(self, values: npt.ArrayLike) -> np.ndarray:
         """The sum over all ranks. It also waits for them."""

@@ -41,7 +41,8 @@ def add_from_other_end(gradient: Tensor, mesh: Mesh) -> None:
     """Tied embeddings stand in the first stage and in the last. With equal gradients, they stay equal."""
     group, other = mesh.work.get_group("pipeline"), mesh.degrees.pipeline - 1 - mesh.pipeline
     theirs = torch.empty_like(gradient)
-    ways = ((distributed.isend, gradient), (distributed.irecv, theirs))
-    for work in distributed.batch_isend_irecv([distributed.P2POp(*way, group=group, group_peer=other) for way in ways]):
+    send = distributed.P2POp(distributed.isend, gradient, group=group, group_peer=other)
+    receive = distributed.P2POp(distributed.irecv, theirs, group=group, group_peer=other)
+    for work in distributed.batch_isend_irecv([send, receive]):
         work.wait()
     gradient += theirs

@@ -58,7 +58,7 @@ def chunk_places(rows: int, length: int, ranks: int) -> np.ndarray:
 
 def shared_documents(positions: np.ndarray, mesh: Mesh) -> tuple[np.ndarray, Documents]:
     """This context rank's places in the rows, laid end to end, and what each of them attends to."""
-    flat, everyones = positions.ravel(), chunk_places(*positions.shape, mesh.degrees.context)
+    flat, everyones = positions.ravel(), chunk_places(len(positions), positions.shape[1], mesh.degrees.context)
     places = everyones[mesh.context]
     starts = np.flatnonzero((flat[places] == 0) | (np.diff(places, prepend=-2) != 1))
     queries = np.diff(starts, append=len(places))

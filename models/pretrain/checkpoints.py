@@ -62,17 +62,20 @@ class Checkpoints:
         self.committer = ThreadPoolExecutor(1)
         self.pending: Future[None] | None = None
 
-    def whole(self) -> list[Path]:
-        return sorted(filter(is_whole, self.folder.glob("step-*")), key=lambda own: int(own.name[len("step-") :]))
+    def prune(self) -> int:
+        """Keep the newest that are whole, and return the last one's step. Other ranks would not replace all the
+        files of one that was cut off."""
+        folders = {int(own.name.removeprefix("step-")): own for own in self.folder.glob("step-*")}
+        kept = sorted(step for step, folder in folders.items() if is_whole(folder))[-self.keep :]
+        for step in folders.keys() - kept:
+            remove_folder(folders[step])
+        return max(kept, default=0)
 
     def latest(self) -> Path | None:
-        """Those that were cut off go first, since other ranks would not replace all their files."""
-        found = self.whole()
-        if self.mesh.leads:
-            for folder in set(self.folder.glob("step-*")) - set(found):
-                remove_folder(folder)
-        self.mesh.total(0)
-        return found[-1] if found else None
+        """Every rank calls this, and so waits until the first has committed what was being written."""
+        self.wait()
+        step = int(self.mesh.total(self.prune() if self.mesh.leads else 0))
+        return self.folder / f"step-{step}" if step else None
 
     def writer(self, folder: Path) -> dict[str, Any]:
         return self.options | {"storage_writer": dcp.HuggingFaceStorageWriter(str(folder), save_distributed=True)}
@@ -100,15 +103,9 @@ class Checkpoints:
         if self.mesh.leads:
             self.describe(folder)
             write_place(folder, place)
-            for old in self.whole()[: -self.keep]:
-                remove_folder(old)
+            self.prune()
 
     def wait(self) -> None:
         pending, self.pending = self.pending, None
         if pending:
             pending.result()
-
-    def settle(self) -> None:
-        """No rank may end the job before the first has committed."""
-        self.wait()
-        self.mesh.total(0)

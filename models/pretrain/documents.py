@@ -10,12 +10,11 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.nn.functional import scaled_dot_product_attention
 
-from ..attention import Call, Spans, by_flash, has_flash, spans_of
+from ..attention import Call, by_flash, has_flash, spans_of
+from ..parallel.footprint import KEPT_KEYS
 from ..parallel.mesh import gather
 
 CPU_TILE, GPU_TILE, SHORT_ROW = 64, 512, 128
-# Weights over more keys than this are computed again in the backward pass, so memory is linear in the length.
-KEPT_KEYS = 1024
 
 
 class Tile(NamedTuple):
@@ -33,20 +32,18 @@ class Documents:
 
     def __init__(self, queries: np.ndarray, keys: np.ndarray, device: str) -> None:
         self.queries, self.keys, self.device = queries, keys, device
+        # A copy to a GPU in the middle of a pass would wait for all the work before it.
+        self.spans = spans_of(queries, keys, device)
 
     def attend(self, call: Call) -> Tensor:
         if has_flash(call.query, call.value):
             return by_flash(call, self.spans)
-        (tokens, kv_heads, channels), shape = (len(call.query), *call.key.shape[1:]), call.query.shape
-        query = (call.query.float() * call.scale).reshape(tokens, kv_heads, -1)
+        _, kv_heads, channels = call.key.shape
+        query = (call.query.float() * call.scale).reshape(len(call.query), kv_heads, -1)
         query, key, value = (part.transpose(0, 1).float().contiguous() for part in (query, call.key, call.value))
         with torch.autocast(self.device, enabled=False):
             attended = Tiled.apply(query.view(kv_heads, -1, channels), key, value, self.tiles)
-        return attended.view(query.shape).transpose(0, 1).reshape(shape).to(call.value.dtype)
-
-    @cached_property
-    def spans(self) -> Spans:
-        return spans_of(self.queries, self.keys, self.device)
+        return attended.view(query.shape).transpose(0, 1).reshape(call.query.shape).to(call.value.dtype)
 
     @cached_property
     def tiles(self) -> list[Tile]:

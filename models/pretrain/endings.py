@@ -11,6 +11,8 @@ from ...core.artifacts import Draft
 from ...core.errors import UserError
 from ..parallel.launchers import Together
 
+TERMINATED = 128 + signal.SIGTERM
+
 
 class Refused(UserError, Together):
     pass

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import torch
 
+from ...core.progress import LOG_SECONDS, console
 from ..hardware import Hardware
 from ..ranks import announce, counting
 from ..trackers import Track, tracking
@@ -55,8 +56,8 @@ class Journal:
     peak: float
 
     def __post_init__(self) -> None:
-        self.update, self.pace, self.note = counting("steps", self.steps), 0.0, ""
-        self.timed = 0
+        self.update, self.shown = counting("steps", self.steps), time.monotonic()
+        self.pace, self.timed = 0.0, 0
 
     def speed(self, seconds: float, tokens: int, flops: float, tokens_left: int) -> dict[str, float]:
         # The first step also warms up and compiles, so it says nothing of those to come.
@@ -76,11 +77,13 @@ class Journal:
         note = f"loss {entry['loss']:.3f}, gradient norm {entry['gradient_norm']:.2f}, "
         note += f"{entry['tokens_per_second']:,.0f} tokens/s, MFU {entry['mfu']:.0%}, "
         note += f"{timedelta(seconds=round(entry['seconds_left']))} left"
-        self.update(entry["step"] - self.place.began, note)
-        title, losses = f"  step {entry['step']:,}", entry.get("validation_loss")
-        if last:
+        # A bar has no room for all that, so a terminal gets it as lines above the bar.
+        self.update(entry["step"] - self.place.began, note.partition(",")[0] if console.is_terminal else note)
+        title = f"  step {entry['step']:,}"
+        if last or (console.is_terminal and time.monotonic() - self.shown > LOG_SECONDS):
             announce(title, note)
-        elif losses:
+            self.shown = time.monotonic()
+        if losses := entry.get("validation_loss"):
             announce(title, "validation loss " + ", ".join(f"{loss:.3f} {group}" for group, loss in losses.items()))
 
     def sync(self) -> None:

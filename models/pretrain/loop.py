@@ -2,7 +2,6 @@
 
 import json
 import math
-import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,7 @@ from ..hardware import Hardware
 from ..ranks import announce
 from .batches import Rows
 from .checkpoints import Checkpoints, read_place, read_tensors, write_place
-from .endings import Diverged, Refused, Stopped, gate_failure, noting_sigterm, stop_mark
+from .endings import TERMINATED, Diverged, Refused, Stopped, gate_failure, noting_sigterm, stop_mark
 from .export import export, save_config
 from .job import STATE, Job
 from .journal import LOG, Journal, keeping_journal
@@ -131,9 +130,9 @@ class Stage:
         if due or stopping:
             self.save(journal)
         if stopping:
-            self.checkpoints.settle()
+            self.checkpoints.latest()
             self.say(f"stopped by SIGTERM. The same command goes on from step {place.step:,}.")
-            raise Stopped(128 + signal.SIGTERM)
+            raise Stopped(TERMINATED)
         rate = learning_rate(config, self.steps, place.step, place.began if self.job.name == "annealing" else None)
         self.state.update(config.optimizer, rate, norm)
         place.step, place.tokens = place.step + 1, place.tokens + phase.sequences * phase.length
@@ -184,7 +183,7 @@ class Stage:
         if failed and self.gate and self.gate.required:
             self.check_weights()
             self.save(journal)
-            self.checkpoints.settle()
+            self.checkpoints.latest()
             raise Refused(gate_failure(failed[0], required=True))
 
     def tokens_from(self, phase: int) -> int:
@@ -205,8 +204,7 @@ class Stage:
             raise self.diverged(f"Step {self.place.step:,} left weights that are not finite")
 
     def diverged(self, cause: str) -> Diverged:
-        self.checkpoints.settle()
-        advice = "".join(f" pretrain.start can go on from {own}." for own in self.checkpoints.whole()[-1:])
+        advice = f" pretrain.start can go on from {latest}." if (latest := self.checkpoints.latest()) else ""
         return Diverged(f"Pretraining diverged. {cause}. Lower pretrain.optimizer.peak_rate.{advice}")
 
     def finish(self) -> Outcome:

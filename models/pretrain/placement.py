@@ -17,7 +17,8 @@ from ..parallel.layout import Degrees, check_batch, check_shape, degrees_of, nam
 
 # About two minutes of a large GPU, which is what compiling takes to pay for itself.
 WORTH_COMPILING_FLOPS = 3e16
-RANKS_TO_A_CORE = 8
+# Enough to try all four dimensions on any machine.
+CPU_RANKS = 16
 
 
 def count_ranks(shape: Shape, hardware: Hardware, gpus: int) -> int:
@@ -53,13 +54,15 @@ def on_ranks(job: Callable[[Hardware], Outcome], hardware: Hardware) -> Outcome:
 
     from ..ranks import thriftily
 
+    if hardware.device == "mps" and hardware.size > 1:
+        raise UserError("Several ranks cannot share an MPS device. Set engine.device to cpu, or use one rank.")
     if launchers.current:
         return launchers.current.run(job, hardware)
-    room = {"cuda": torch.cuda.device_count(), "cpu": max(16, RANKS_TO_A_CORE * (os.cpu_count() or 1))}
-    if hardware.size > (most := room.get(hardware.device, 1)):
+    most = torch.cuda.device_count() if hardware.device == "cuda" else max(CPU_RANKS, os.cpu_count() or 1)
+    if hardware.size > most:
         raise UserError(
             f"The degrees in engine.parallel take {hardware.size:,} ranks, and this machine has room for {most} on "
-            f"{hardware.device}. Start `herder pretrain` with torchrun or srun, or lower them: null is one device."
+            f"{hardware.device}. Start `herder pretrain` with torchrun or srun, or lower them."
         )
     advice = "Raise the degrees in engine.parallel. `herder plan` estimates what they need."
     return thriftily(job, hardware, True, "The model", advice)[0]

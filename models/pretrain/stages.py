@@ -6,13 +6,14 @@ from pathlib import Path
 
 from ...core import schedule
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step, digest
+from ...core.progress import announce
 from ...core.recipe.mix import Mix
 from ...core.recipe.pretrain import Pretrain
 from ...core.storage import local_copy
 from ...core.workspace import Workspace
 from ..hardware import choose_hardware
 from ..trackers import check_trackers
-from .endings import Refused, gate_failure, noting_sigterm, stop_mark
+from .endings import TERMINATED, Refused, Stopped, gate_failure, noting_sigterm, stop_mark
 from .placement import checked_degrees, count_ranks, on_ranks, with_compiler
 from .start import check_vocabulary, llama_settings, settle, weights_folder
 
@@ -56,8 +57,10 @@ def train_stage(
     hardware = replace(hardware, ranks=count_ranks(config.model, hardware, torch.cuda.device_count()))
     degrees = checked_degrees(config.model, stages, hardware.parallel, hardware.size)[name]
     check_trackers(hardware.report_to)
+    stopping = False
 
     def work(draft: Draft) -> Outcome:
+        nonlocal stopping
         stop_mark(draft).unlink(missing_ok=True)
         with noting_sigterm(draft):
             from .job import Job
@@ -66,13 +69,16 @@ def train_stage(
             folder, model = local_copy(tokens.path), Path(earlier.model.path) if earlier else None
             if start and not earlier:
                 check_vocabulary(model := weights_folder(start), folder / "tokenizer", str(config.start))
-            paths = {own: mix.path for own, mix in mixes.items()}
-            job = Job(name, config, stages, folder, paths, model, earlier and earlier.path, seed, degrees, draft)
+            paths, before = {own: mix.path for own, mix in mixes.items()}, earlier.path if earlier else None
+            job = Job(name, config, stages, folder, paths, model, before, seed, degrees, draft)
             flops = sum(phase.tokens * config.model.flops_per_token(0, phase.length) for phase in stages[name])
-            return on_ranks(partial(train, job), with_compiler(hardware, flops))
+            outcome = on_ranks(partial(train, job), with_compiler(hardware, flops))
+        # A signal that came after the last step lets this stage be committed, but not the next begin.
+        stopping = stop_mark(draft).exists()
+        return outcome
 
-    settings = config.keyed()
-    # Whether a failed gate stops the run changes nothing that the stage makes.
+    # How often it validates, and whether a failed gate stops the run, change nothing in the model.
+    settings = config.keyed() | {"validation": config.validation.keyed("every")}
     required = name == "long_context" and (settings[name]["gate"] or {}).pop("required", False)
     own = {key: settings[key] for key in ([] if earlier else ["model", "optimizer", "initial"]) + [name, "validation"]}
     keys = [mixes[phase.mix].key for phase in stages[name]]
@@ -80,6 +86,9 @@ def train_stage(
     inputs = {"tokens": tokens.key, "mix": data, "model": earlier.key if earlier else start and start.key}
     step = Step("pretrain", 3, own | {"seed": seed, "precision": hardware.precision}, inputs)
     made = workspace.build(TITLES[name], step, work)
+    if stopping:
+        announce(TITLES[name], "finished, and then stopped by SIGTERM. The same command goes on from here.")
+        raise Stopped(TERMINATED)
     if required and made.done and (failed := [gate for gate in made.metrics["gates"] if not gate["passed"]]):
         raise Refused(gate_failure(failed[0], required=True))
     return made

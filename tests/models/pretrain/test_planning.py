@@ -128,4 +128,4 @@ def test_the_estimate_is_near_the_memory_that_a_step_takes(recompute, threads):
     )
     footprint = Footprint(shape, 1000, Degrees(), hardware)
     estimate = sum(footprint.bytes(footprint.cut(8, 64)).values())
-    assert state.finite() and estimate == pytest.approx(np.cumsum([size for _, size in changes]).max(), rel=0.25)
+    assert state.finite() and 1 <= estimate / np.cumsum([size for _, size in changes]).max() < 1.3

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+from itertools import pairwise
 from multiprocessing.connection import wait
 from pathlib import Path
 from threading import get_ident
@@ -22,6 +23,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from torch import distributed
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import LlamaForCausalLM
 
 from herder.cli import pretrain as command
@@ -46,7 +48,7 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "OMP_NUM_THREADS": "
 TILED = {"SHORT_ROW": 0, "CPU_TILE": 16, "KEPT_KEYS": 20}
 FOUR = {
     "tensor": {"tensor": 4},
-    "context": {"context": 4},
+    "context": {"context": 4, "flash": True},
     "pipeline": {"pipeline": 4},
     "data": {"data": 4, "micro_batch_tokens": 40, "reshard": True},
     "tensor, context": {"tensor": 2, "context": 2, "tied": True},
@@ -58,8 +60,12 @@ FOUR = {
 }
 ALL = {"tensor": 2, "context": 2, "pipeline": 2, "data": 2}
 SIXTEEN = {"all": ALL, "all, interleaved and tied": ALL | {"interleave": 2, "tied": True, "reshard": True}}
-COMPILED = {"compiled": {"tensor": 2, "pipeline": 2, "compile": True, "activation_checkpointing": True}}
-GROUPS = {"four": (4, FOUR), "sixteen": (16, SIXTEEN), "compiled": (4, COMPILED)}
+AS_GPUS = {"precision": "bf16", "flash": True, "activation_checkpointing": True}
+BF16 = {
+    "bf16": AS_GPUS | {"context": 2, "pipeline": 2},
+    "compiled": AS_GPUS | {"tensor": 2, "data": 2, "compile": True},
+}
+GROUPS = {"four": (4, FOUR), "sixteen": (16, SIXTEEN), "bf16": (4, BF16)}
 
 
 def stock(tied, rows=7, length=37):
@@ -83,7 +89,27 @@ def stock(tied, rows=7, length=37):
     return model, Rows.of(tokens, positions), scores
 
 
-def errors(reference, rank=0, device="cpu", precision="fp32", reshard=False, tied=False, **settings):
+def like_flash(call, spans):
+    """What FlashAttention is documented to compute for runs of queries and keys."""
+    attended = []
+    for queries, keys in zip(pairwise(spans.queries), pairwise(spans.keys), strict=True):
+        query, key, value = call.query[slice(*queries)], call.key[slice(*keys)], call.value[slice(*keys)]
+        assert 0 < len(query) <= spans.most_queries and len(key) <= spans.most_keys and query.dtype == value.dtype
+        mask = torch.ones(len(query), len(key), dtype=bool).tril(len(key) - len(query))
+        parts = (part.transpose(0, 1) for part in (query, key, value))
+        attended.append(scaled_dot_product_attention(*parts, mask, scale=call.scale, enable_gqa=True).transpose(0, 1))
+    return torch.cat(attended)
+
+
+def errors(*given, flash=False, **settings):
+    with pytest.MonkeyPatch.context() as patch:
+        if flash:
+            patch.setattr(documents, "has_flash", lambda *_: True)
+            patch.setattr(documents, "by_flash", like_flash)
+        return measure(*given, **settings)
+
+
+def measure(reference, rank=0, device="cpu", precision="fp32", reshard=False, tied=False, **settings):
     """How far this rank is from the reference, as shares of it."""
     model, rows, scores = reference
     degrees = Degrees(**{name: settings.pop(name) for name in vars(Degrees()) if name in settings})
@@ -219,9 +245,9 @@ def test_one_process_matches_separate_documents_in_stock_transformers(short, cor
 @pytest.mark.parametrize(
     ("settings", "tolerance"),
     [
+        ({"flash": True}, 2e-5),
         ({"precision": "bf16"}, 0.15),
         pytest.param({"compile": True}, 2e-5, marks=pytest.mark.slow),
-        pytest.param({"compile": True, "precision": "bf16"}, 0.15, marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -265,9 +291,9 @@ def test_a_run_goes_on_under_other_ranks_and_the_oracle_reads_their_checkpoint(f
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("group", ["sixteen", "compiled"])
-def test_larger_groups_match_one_process(group, tmp_path):
-    check([own for rank in run_group(group, tmp_path) for own in rank.values()])
+@pytest.mark.parametrize(("group", "tolerance"), [("sixteen", 2e-5), ("bf16", 0.15)])
+def test_all_four_dimensions_and_the_settings_of_gpus_match_one_process(group, tolerance, tmp_path):
+    check([own for rank in run_group(group, tmp_path) for own in rank.values()], tolerance)
 
 
 def free_port():
@@ -281,7 +307,8 @@ def start(*words, **variables):
 
 
 @pytest.mark.slow
-def test_local_ranks_stop_on_sigterm_and_go_on_bit_for_bit(counting):
+def test_local_ranks_stop_on_sigterm_and_go_on_bit_for_bit(counting, threads):
+    threads(1)
     settings = ["pretrain.long_context=null", "pretrain.annealing=null", "engine.parallel.data=2"]
     process = start(SCRIPTS / "herder", *counting.command("local", *settings, "engine.checkpoint_seconds=0"))
     while not counting.checkpoints("local"):
@@ -290,6 +317,7 @@ def test_local_ranks_stop_on_sigterm_and_go_on_bit_for_bit(counting):
     process.terminate()
     assert "stopped by SIGTERM" in process.communicate()[1] and process.returncode == 143
     stages = [counting.train(name, *settings)[0] for name in ("local", "unbroken")]
+    assert len(stages[0].files("state/shard")) == 2
     torch.testing.assert_close(*(load_file(own.path / "model/model.safetensors") for own in stages), atol=0, rtol=0)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +20,10 @@ from herder.core.inputs import find_model
 from herder.core.jsonl import read_jsonl
 from herder.core.mix import Mixture
 from herder.core.storage import read_json, write_json
-from herder.models.pretrain import checkpoints, export, loop
+from herder.models.parallel.layout import Degrees
+from herder.models.pretrain import checkpoints, export, loop, validation
 from herder.models.pretrain.endings import Diverged
+from herder.models.pretrain.learner import Learner
 from herder.models.pretrain.stages import anneal, validate
 from herder.models.pretrain.state import State
 
@@ -141,9 +144,14 @@ def test_a_run_that_is_stopped_and_killed_equals_an_unbroken_one(counting, whole
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
-def test_training_goes_on_while_a_checkpoint_is_written(counting, before_step, monkeypatch):
-    import threading
+def test_a_signal_after_the_last_step_keeps_the_stage_and_begins_no_other(counting, monkeypatch):
+    monkeypatch.setattr(loop, "export", lambda *own: os.kill(os.getpid(), signal.SIGTERM) or export.export(*own))
+    with pytest.raises(SystemExit, match="143"):
+        counting.train("late", "pretrain.initial.tokens=128")
+    assert [own.suffix for own in (counting.folder / "late").glob("artifacts/pretrain/*/")] == [""]
 
+
+def test_training_goes_on_while_a_checkpoint_is_written(counting, before_step, monkeypatch):
     writer, moved_on, seen = checkpoints.dcp.HuggingFaceStorageWriter, threading.Event(), {}
     usual = writer.write_data
     monkeypatch.setattr(writer, "write_data", lambda *own: moved_on.wait(20) and usual(*own))
@@ -205,6 +213,19 @@ def test_a_gate_ends_a_length_when_it_passes_and_is_reported_when_its_budget_is_
     assert long.metrics["gates"][0]["allowed_loss"] == pytest.approx(2 * whole[0].metrics["mean_validation_loss"])
     assert (long.metrics["tokens"], long.metrics["steps"]) == (12 * 128, 12)
     assert [entry["learning_rate"] for entry in log_of(annealing)] == pytest.approx([n / 6000 for n in range(6, 0, -1)])
+
+
+def test_the_gate_finds_the_needles_that_greedy_decoding_does(base, hardware, monkeypatch):
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(base), AutoTokenizer.from_pretrained(base)
+    cases = validation.needles(tokenizer, 200, 5)
+    for number in (0, 3, 4):
+        context, answer, _ = cases[number]
+        said = model.generate(torch.tensor([context]), min_new_tokens=len(answer), max_new_tokens=len(answer))
+        answer[:] = said[0, len(context) :].tolist()
+    cases[4].answer[-1] += 1
+    monkeypatch.setattr(validation, "needles", lambda *_: cases)
+    checkpoints.read_tensors(base, (learner := Learner(model.config, Degrees(), hardware)).weights)
+    assert validation.needle_accuracy(learner, tokenizer, 200, 5) == 0.4
 
 
 def test_each_phase_trains_on_its_own_mix(apart, before_step):
