@@ -39,7 +39,7 @@ CASES = {
     "36M": Case(shape(8, 512, 1792, 8, 2), 8192, 1024, 4, 500),
     "h100": Case(shape(16, 2048, 8192, 32, 8, tied=True), 128_256, 8192, 16, 1024),
 }
-WARM_UP = 2
+WARM_UP = 1
 
 
 def write_tokens(case: Case, steps: int, folder: Path) -> None:
@@ -134,7 +134,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", default=["1M", "7M", "7M-long", "36M"], help=str([*CASES]))
     parser.add_argument("--rows", type=int, nargs="*", default=[1, 2, 4], help="the peer's rows in a pass")
     parser.add_argument("--compiled", type=int, nargs="*", default=[2], help="the same, with torch.compile")
-    parser.add_argument("--steps", type=int, default=8, help=f"of which the first {WARM_UP} are not timed")
+    parser.add_argument("--steps", type=int, default=8, help="of which the first is not timed")
     parser.add_argument("--set", action="append", default=[], help="one of herder's settings")
     parser.add_argument("--peer", help=argparse.SUPPRESS)
     options = parser.parse_args()

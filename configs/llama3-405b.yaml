@@ -1,5 +1,6 @@
 # Llama 3 405B, with the values of "The Llama 3 Herd of Models" (arXiv 2407.21783).
 # "Open" marks a choice that the paper leaves unsaid. Give it your data, then check it with `herder plan`.
+# The preset llama3-405b-cluster adds the paper's degrees of parallelism.
 
 corpus:
   # inputs: [crawl/*.warc.gz]
@@ -44,6 +45,7 @@ pretrain:
     rope_factor: 8
     rope_low: 1
     rope_high: 4
+    gate: {loss_tolerance: 0.01, needle_accuracy: 1, needles: 100} # Open: how near counts as recovered.
   annealing: {tokens: 40M}
 
 posttrain:

@@ -2,6 +2,9 @@
 
 extends: llama3-405b
 
+# engine:
+#   parallel: {tensor: 8, pipeline: 4, data: 64, long_context: 16, interleave: 4} # Open: 2,048 GPUs.
+
 # corpus: {inputs: [crawl/*.warc.gz]}
 
 pretrain:

@@ -2,6 +2,9 @@
 
 extends: llama3-405b
 
+# engine:
+#   parallel: {data: 256, long_context: 16} # Open: 256 GPUs.
+
 # corpus: {inputs: [crawl/*.warc.gz]}
 
 pretrain:

@@ -26,7 +26,9 @@ class Stopped(SystemExit, Together):
     """By SIGTERM, after a checkpoint."""
 
 
-def gate_failure(gate: dict[str, Any], required: bool = False) -> str:
+def gate_outcome(gate: dict[str, Any], required: bool = False) -> str:
+    if gate["passed"]:
+        return f"The gate at {gate['length']:,} tokens passed after {gate['steps']:,} steps."
     told = f"The gate at {gate['length']:,} tokens failed within its budget: {'; '.join(gate['faults'])}."
     advice = " Raise pretrain.long_context.tokens, or go on from here with pretrain.long_context.gate.required=false."
     return told + advice * required

@@ -1,7 +1,9 @@
-"""What one stage of pretraining is given, and the model that it begins with."""
+"""What one stage of pretraining is given, the model that it begins with, and its sums."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from transformers import LlamaConfig
@@ -9,11 +11,13 @@ from transformers import LlamaConfig
 from ...core.artifacts import Draft
 from ...core.mix import Mixture
 from ...core.recipe.pretrain import Pretrain
+from ...core.recipe.shape import Shape
 from ...core.schedule import Phase
 from ..parallel.layout import Degrees
 from .checkpoints import read_place, read_tensors
+from .journal import LOG
 from .llama import llama_config, stretch
-from .state import State
+from .state import Place, State
 
 STATE = "state"
 
@@ -61,3 +65,26 @@ class Job:
         if self.earlier:
             read_tensors(self.earlier / STATE, state.moments())
             state.place = read_place(self.earlier / STATE).next_stage()
+
+    def tokens_left(self, place: Place) -> int:
+        """Of all of pretraining, if no gate passes early."""
+        stages = list(self.stages.values())[list(self.stages).index(self.name) :]
+        present, *coming = [phase for stage in stages for phase in stage][len(place.taken) - 1 :]
+        return sum(phase.tokens for phase in [replace(present, steps=present.steps - place.taken[-1]), *coming])
+
+    def summary(self, place: Place, shape: Shape, vocabulary: int) -> dict[str, Any]:
+        """Nothing in it depends on the clock."""
+        with (self.draft.path / LOG).open("rb") as log:
+            losses = [json.loads(line)["loss"] for line in log]
+        done = [replace(phase, steps=steps) for phase, steps in zip(self.phases, place.taken, strict=False)]
+        return {
+            "stage": self.name,
+            "parameters": shape.parameters(vocabulary),
+            "steps": place.step - place.began,
+            "tokens": sum(phase.tokens for phase in done),
+            "flops": sum(phase.tokens * shape.flops_per_token(vocabulary, phase.length) for phase in done),
+            "length": done[-1].length,
+            "first_loss": losses[0],
+            "loss": fmean(losses[-max(20, len(losses) // 20) :]),
+            "checkpoints_averaged": place.averaged,
+        }

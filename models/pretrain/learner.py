@@ -85,9 +85,8 @@ class Learner:
 
     def run_in_lanes(self, rows: Rows, cut: Cut, weight: float | None) -> list[Pass]:
         [model], vocabulary, most = self.parts, self.config.vocab_size, self.footprint.copies(cut)
-        dealt = deal(
-            rows.positions, self.shape, vocabulary, most, min(cut.rows * cut.length, self.footprint.pass_tokens)
-        )
+        tokens = min(cut.rows * cut.length, self.footprint.pass_tokens)
+        dealt = deal(rows.positions, self.shape, vocabulary, most, tokens)
         lanes = [[pass_of(rows, places, "cpu") for places in lane] for lane in dealt]
         self.twins += [twin_of(model) for _ in range(len(lanes) - 1 - len(self.twins))]
         parts = [model, *self.twins][: len(lanes)]
@@ -104,6 +103,7 @@ class Learner:
         """
         mesh, cut = self.mesh, self.cut(sequences, rows.tokens.shape[1])
         counts = mesh.total([(rows.targets != UNSCORED).sum(), rows.positions.sum(), rows.positions.size])
+        # All the ranks that share a data rank's rows have counted them.
         weight = mesh.degrees.ranks / mesh.degrees.data / counts[0] if counts[0] else 0.0
         loss = self.run(rows, cut, weight)[0].sum() * weight
         if self.config.tie_word_embeddings and mesh.degrees.pipeline > 1 and EMBEDDING in self.weights:

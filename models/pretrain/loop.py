@@ -1,13 +1,11 @@
 """One stage of pretraining on one rank, from its first step or its last checkpoint to a saved model."""
 
-import json
 import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from transformers import PreTrainedTokenizerFast
@@ -19,16 +17,14 @@ from ..hardware import Hardware
 from ..ranks import announce
 from .batches import Rows
 from .checkpoints import Checkpoints, read_place, read_tensors, write_place
-from .endings import TERMINATED, Diverged, Refused, Stopped, gate_failure, noting_sigterm, stop_mark
+from .endings import TERMINATED, Diverged, Refused, Stopped, gate_outcome, noting_sigterm, stop_mark
 from .export import export, save_config
+from .gate import Gatekeeper
 from .job import STATE, Job
-from .journal import LOG, Journal, keeping_journal
+from .journal import Journal, keeping_journal
 from .learner import Learner
 from .state import State
-from .validation import HeldOut, needle_accuracy, verdict
-
-# A forward pass costs a third of a step, so validation takes a thirtieth of the time.
-VALIDATIONS, TRAINED_FOR_EACH_VALIDATED = 20, 10
+from .validation import HeldOut
 
 
 def train(job: Job, hardware: Hardware) -> Outcome:
@@ -56,8 +52,7 @@ class Stage:
         self.mesh, self.state = self.learner.mesh, State(self.learner.weights, bool(self.averages))
         self.held_out = HeldOut(job.mixture(job.phases[-1]), reached(config)[-1].length, config.validation.tokens)
         self.measured: tuple[int, dict[str, Any]] | None = None
-        cheap = TRAINED_FOR_EACH_VALIDATED * self.held_out.tokens * self.steps[job.name] // self.tokens_from(0)
-        self.validate_every = config.validation.every or max(1, self.steps[job.name] // VALIDATIONS, cheap)
+        self.validate_every = config.validation.every or self.held_out.interval(job.phases)
         folder = job.draft.scratch / "checkpoints"
         self.checkpoints = Checkpoints(folder, hardware.keep_checkpoints, self.mesh, self.describe)
         self.resume()
@@ -102,7 +97,7 @@ class Stage:
             if journal:
                 tokens = phase.sequences * phase.length
                 flops = tokens * self.learner.shape.flops_per_token(self.learner.config.vocab_size, 2 * context - 1)
-                entry |= journal.speed(time.perf_counter() - started, tokens, flops, self.tokens_left(phase))
+                entry |= journal.speed(time.perf_counter() - started, tokens, flops, self.job.tokens_left(place))
             ended = self.try_gate(phase, entry) or place.taken[-1] == phase.steps
             last = ended and len(place.taken) == len(self.job.phases)
             if last:
@@ -123,7 +118,7 @@ class Stage:
         loss, norm, context = self.learner.learn(rows, phase.sequences)
         if not math.isfinite(loss + norm):
             raise self.diverged(
-                f"The loss of step {place.step + 1:,} is {loss:.4g}, and its gradient's norm {norm:.4g}"
+                f"The loss of step {place.step + 1:,} is {loss:.4g}, with a gradient norm of {norm:.4g}"
             )
         late = time.monotonic() - self.saved_at >= self.hardware.checkpoint_seconds
         due, stopping = self.mesh.total([late and self.mesh.leads, stop_mark(self.job.draft).exists()])
@@ -161,22 +156,13 @@ class Stage:
         return self.measured[1]
 
     def try_gate(self, phase: Phase, entry: dict[str, Any]) -> bool:
-        """Return whether it has passed."""
-        gate, place = self.gate, self.place
-        if not (gate and falls_due(place.taken[-1], gate.checks, phase.steps)):
+        """Return whether it has ended this length."""
+        if not self.gate:
             return False
-        accuracy = entry["needle_accuracy"] = needle_accuracy(self.learner, self.tokenizer, phase.length, gate.needles)
-        spent = place.taken[-1] == phase.steps
-        if not (spent or verdict(gate, None, None, accuracy)["passed"]):
-            return False
-        entry |= self.validate()
-        found = verdict(gate, place.short_loss, entry["mean_validation_loss"], accuracy)
-        if found["passed"] or spent:
-            place.gates.append({"length": phase.length, "steps": place.taken[-1], **found})
-            self.say(
-                f"passed the gate at {phase.length:,} tokens" if found["passed"] else gate_failure(place.gates[-1])
-            )
-        return found["passed"]
+        entry |= Gatekeeper(self.gate, self.learner, self.tokenizer).check(self.place, phase, self.validate)
+        if decided := len(self.place.gates) == len(self.place.taken):
+            self.say(gate_outcome(self.place.gates[-1]))
+        return decided
 
     def hold_at_gate(self, journal: Journal | None) -> None:
         failed = [own for own in self.place.gates if not own["passed"]]
@@ -184,16 +170,7 @@ class Stage:
             self.check_weights()
             self.save(journal)
             self.checkpoints.latest()
-            raise Refused(gate_failure(failed[0], required=True))
-
-    def tokens_from(self, phase: int) -> int:
-        return sum(own.tokens for own in self.job.phases[phase:])
-
-    def tokens_left(self, phase: Phase) -> int:
-        """Of all of pretraining, if no gate passes early."""
-        later = list(self.job.stages.values())[list(self.job.stages).index(self.job.name) + 1 :]
-        own = (phase.steps - self.place.taken[-1]) * phase.sequences * phase.length
-        return own + self.tokens_from(len(self.place.taken)) + sum(one.tokens for stage in later for one in stage)
+            raise Refused(gate_outcome(failed[0], required=True))
 
     def say(self, text: str) -> None:
         if self.mesh.leads:
@@ -221,19 +198,5 @@ class Stage:
             write_place(path / STATE, asdict(place))
         title = f"Base model, after the {job.name.replace('_', '-')} stage of pretraining"
         export(config, shards if self.mesh.split else self.state.weights, self.tokenizer, path / "model", title)
-        with (path / LOG).open("rb") as log:
-            losses = [json.loads(line)["loss"] for line in log]
-        done = [(own.length, n * own.sequences * own.length) for own, n in zip(job.phases, place.taken, strict=False)]
-        metrics = {
-            "stage": job.name,
-            "parameters": self.learner.shape.parameters(config.vocab_size),
-            "steps": place.step - place.began,
-            "tokens": sum(tokens for _, tokens in done),
-            "flops": sum(n * self.learner.shape.flops_per_token(config.vocab_size, length) for length, n in done),
-            "length": job.phases[-1].length,
-            "first_loss": losses[0],
-            "loss": fmean(losses[-max(20, len(losses) // 20) :]),
-            **validation,
-            "checkpoints_averaged": place.averaged,
-        }
+        metrics = job.summary(place, self.learner.shape, config.vocab_size) | validation
         return {"metrics": metrics | ({"gates": place.gates} if self.gate else {})}

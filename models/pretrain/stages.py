@@ -13,7 +13,7 @@ from ...core.storage import local_copy
 from ...core.workspace import Workspace
 from ..hardware import choose_hardware
 from ..trackers import check_trackers
-from .endings import TERMINATED, Refused, Stopped, gate_failure, noting_sigterm, stop_mark
+from .endings import TERMINATED, Refused, Stopped, gate_outcome, noting_sigterm, stop_mark
 from .placement import checked_degrees, count_ranks, on_ranks, with_compiler
 from .start import check_vocabulary, llama_settings, settle, weights_folder
 
@@ -90,7 +90,7 @@ def train_stage(
         announce(TITLES[name], "finished, and then stopped by SIGTERM. The same command goes on from here.")
         raise Stopped(TERMINATED)
     if required and made.done and (failed := [gate for gate in made.metrics["gates"] if not gate["passed"]]):
-        raise Refused(gate_failure(failed[0], required=True))
+        raise Refused(gate_outcome(failed[0], required=True))
     return made
 
 

@@ -1,4 +1,4 @@
-"""The loss on held-out documents, and the gate between one length and the next."""
+"""The loss on held-out documents."""
 
 from pathlib import Path
 from typing import Any
@@ -7,15 +7,16 @@ import numpy as np
 from transformers import LlamaConfig
 
 from ...core.mix import Mixture, Sequences
-from ...core.recipe.pretrain import Gate
-from ..evaluate.needle import needles
+from ...core.schedule import Phase
 from ..hardware import Hardware
 from ..parallel.layout import Degrees
 from .batches import UNSCORED, Rows
 from .checkpoints import read_tensors
 from .learner import Learner
 
-VALIDATED_GROUPS = 64
+VALIDATED_GROUPS, VALIDATIONS = 64, 20
+# A forward pass costs a third of a step, so validation takes a thirtieth of the time.
+TRAINED_FOR_EACH_VALIDATED = 10
 
 
 class HeldOut:
@@ -25,7 +26,12 @@ class HeldOut:
         streams = {group: stream for group, stream in mixture.validation().items() if most and stream.size > 1}
         largest = sorted(streams, key=lambda group: -streams[group].size)[:VALIDATED_GROUPS]
         self.streams, self.length, self.most = {group: streams[group] for group in sorted(largest)}, length, most
-        self.tokens = sum(min(most, stream.size) for stream in self.streams.values())
+
+    def interval(self, phases: list[Phase]) -> int:
+        """Steps between measurements."""
+        steps, trained = sum(phase.steps for phase in phases), sum(phase.tokens for phase in phases)
+        tokens = sum(min(self.most, stream.size) for stream in self.streams.values())
+        return max(1, steps // VALIDATIONS, TRAINED_FOR_EACH_VALIDATED * tokens * steps // trained)
 
     def measure(self, learner: Learner) -> dict[str, Any]:
         """In the mean, each group counts by its size."""
@@ -44,25 +50,3 @@ def measure_model(folder: Path, held_out: HeldOut, hardware: Hardware) -> dict[s
     learner = Learner(LlamaConfig.from_pretrained(folder), Degrees(), hardware)
     read_tensors(folder, learner.weights)
     return held_out.measure(learner)
-
-
-def needle_accuracy(learner: Learner, tokenizer: Any, length: int, count: int) -> float | None:
-    """A needle is found if each token of its answer is the likeliest, which is when greedy decoding gives it."""
-    if not (cases := needles(tokenizer, length, count)):
-        return None
-    tokens = np.array([case.context + case.answer for case in cases])
-    rows = Rows.of(tokens, np.broadcast_to(np.arange(length), tokens.shape))
-    for targets, case in zip(rows.targets, cases, strict=True):
-        targets[: -len(case.answer)] = UNSCORED
-    return float(np.mean(learner.score(rows)[1] == 0))
-
-
-def verdict(gate: Gate, short_loss: float | None, loss: float | None, accuracy: float | None) -> dict[str, Any]:
-    """What cannot be measured holds nothing back: a loss with no held-out text, or needles in too short a row."""
-    allowed = short_loss and short_loss * (1 + gate.loss_tolerance)
-    faults = []
-    if allowed and loss and loss > allowed:
-        faults.append(f"the validation loss is {loss:.3f}, and may be {allowed:.3f}")
-    if accuracy is not None and accuracy < gate.needle_accuracy:
-        faults.append(f"{accuracy:.0%} of the needles were found, and {gate.needle_accuracy:.0%} must be")
-    return {"passed": not faults, "faults": faults, "loss": loss, "allowed_loss": allowed, "needle_accuracy": accuracy}

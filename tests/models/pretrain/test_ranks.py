@@ -40,8 +40,10 @@ from herder.models.parallel.mesh import local
 from herder.models.posttrain.parallel import split_like
 from herder.models.pretrain import documents, lanes, loop
 from herder.models.pretrain.batches import Rows
+from herder.models.pretrain.checkpoints import Checkpoints, read_tensors
 from herder.models.pretrain.learner import Learner
 from herder.models.pretrain.llama import Part, llama_config
+from herder.models.pretrain.state import State
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 LOOPBACK = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "OMP_NUM_THREADS": "1"}
@@ -135,6 +137,14 @@ def measure(reference, rank=0, device="cpu", precision="fp32", reshard=False, ti
     }
 
 
+def initialised(degrees, rank=0):
+    """With a vocabulary of 3, some shards of the embeddings are uneven and one is empty."""
+    config = llama_config(Shape(layers=1, width=8, ffn=10, heads=2, kv_heads=2), 3, 8)
+    learner = Learner(config, degrees, Hardware("cpu", "fp32", None, 600, degrees.ranks, rank=rank))
+    State(learner.weights).initialise(7, 1)
+    return learner
+
+
 def stop_at(step):
     usual = loop.Stage.step
 
@@ -149,6 +159,11 @@ def stop_at(step):
 def serve(rank, ranks, layouts, references, folder, orders):
     distributed.init_process_group("gloo", store=distributed.FileStore(f"{folder}/store"), rank=rank, world_size=ranks)
     found = {name: errors(references[own.get("tied", False)], rank, **own) for name, own in layouts.items()}
+    if orders:
+        learner = initialised(Degrees(tensor=2, data=2), rank)
+        Checkpoints(Path(folder), 1, learner.mesh, print).write(Path(folder, "uneven"), learner.weights)
+        read_tensors(Path(folder, "uneven"), learner.weights)
+        found["uneven"] = f"{folder}/uneven"
     launchers.current = launchers.Launch(rank, ranks, distributed.new_group())
     for step, arguments in orders:
         with pytest.MonkeyPatch.context() as patch:
@@ -277,6 +292,12 @@ def test_gpus_learn_in_bf16(counting, whole, degree):
 def test_each_dimension_and_each_pair_match_one_process(four, layout):
     check([rank[layout] for rank in four])
     assert max(rank[layout]["held"] for rank in four) < 0.5
+
+
+def test_uneven_shards_are_saved_as_the_model_that_one_process_begins_with(four):
+    expected = initialised(Degrees()).weights
+    read_tensors(Path(four[0]["uneven"]), found := {name: torch.zeros_like(own) for name, own in expected.items()})
+    torch.testing.assert_close(found, expected, atol=0, rtol=0)
 
 
 def test_a_run_goes_on_under_other_ranks_and_the_oracle_reads_their_checkpoint(four, counting, whole):

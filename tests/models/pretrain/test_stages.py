@@ -21,7 +21,7 @@ from herder.core.jsonl import read_jsonl
 from herder.core.mix import Mixture
 from herder.core.storage import read_json, write_json
 from herder.models.parallel.layout import Degrees
-from herder.models.pretrain import checkpoints, export, loop, validation
+from herder.models.pretrain import checkpoints, export, gate, loop
 from herder.models.pretrain.endings import Diverged
 from herder.models.pretrain.learner import Learner
 from herder.models.pretrain.stages import anneal, validate
@@ -193,8 +193,8 @@ def test_a_last_step_that_overflows_makes_no_model(counting):
 
 def test_a_gate_ends_a_length_when_it_passes_and_is_reported_when_its_budget_is_spent(counting, whole, monkeypatch):
     found = iter([0.5, 1, 0, 0, 1, 0.9])
-    monkeypatch.setattr(loop, "needle_accuracy", lambda *_: next(found))
-    gate = "pretrain.long_context={tokens: 2048, gate: {checks: 4, loss_tolerance: 1}}"
+    monkeypatch.setattr(gate, "needle_accuracy", lambda *_: next(found))
+    budget = "pretrain.long_context={tokens: 2048, gate: {checks: 4, loss_tolerance: 1}}"
     usual = loop.HeldOut.measure
     # The first two are the loss to recover and that at the first gate. Then it is lost.
     factors = iter([1, 1, 3, 1, 1, 1, 1])
@@ -204,8 +204,8 @@ def test_a_gate_ends_a_length_when_it_passes_and_is_reported_when_its_budget_is_
 
     monkeypatch.setattr(loop.HeldOut, "measure", measure)
     with pytest.raises(UserError, match="The gate at 128 tokens failed within its budget: 90% of the needles"):
-        counting.train("whole", gate, "pretrain.long_context.gate.required=true")
-    _, long, annealing = counting.train("whole", gate)
+        counting.train("whole", budget, "pretrain.long_context.gate.required=true")
+    _, long, annealing = counting.train("whole", budget)
     assert [(own["length"], own["steps"], own["passed"]) for own in long.metrics["gates"]] == [
         (64, 4, True),
         (128, 8, False),
@@ -217,15 +217,15 @@ def test_a_gate_ends_a_length_when_it_passes_and_is_reported_when_its_budget_is_
 
 def test_the_gate_finds_the_needles_that_greedy_decoding_does(base, hardware, monkeypatch):
     model, tokenizer = AutoModelForCausalLM.from_pretrained(base), AutoTokenizer.from_pretrained(base)
-    cases = validation.needles(tokenizer, 200, 5)
+    cases = gate.needles(tokenizer, 200, 5)
     for number in (0, 3, 4):
         context, answer, _ = cases[number]
         said = model.generate(torch.tensor([context]), min_new_tokens=len(answer), max_new_tokens=len(answer))
         answer[:] = said[0, len(context) :].tolist()
     cases[4].answer[-1] += 1
-    monkeypatch.setattr(validation, "needles", lambda *_: cases)
+    monkeypatch.setattr(gate, "needles", lambda *_: cases)
     checkpoints.read_tensors(base, (learner := Learner(model.config, Degrees(), hardware)).weights)
-    assert validation.needle_accuracy(learner, tokenizer, 200, 5) == 0.4
+    assert gate.needle_accuracy(learner, tokenizer, 200, 5) == 0.4
 
 
 def test_each_phase_trains_on_its_own_mix(apart, before_step):
