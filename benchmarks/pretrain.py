@@ -35,7 +35,6 @@ def shape(layers: int, width: int, ffn: int, heads: int, kv_heads: int, tied: bo
 CASES = {
     "1M": Case(shape(2, 128, 384, 4, 2), 4096, 256, 32, 500),
     "7M": Case(shape(4, 256, 768, 8, 2), 8192, 1024, 8, 500),
-    "7M-long": Case(shape(4, 256, 768, 8, 2), 8192, 4096, 2, 500),
     "36M": Case(shape(8, 512, 1792, 8, 2), 8192, 1024, 4, 500),
     "h100": Case(shape(16, 2048, 8192, 32, 8, tied=True), 128_256, 8192, 16, 1024),
 }
@@ -131,7 +130,7 @@ def run_trainer(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", default=["1M", "7M", "7M-long", "36M"], help=str([*CASES]))
+    parser.add_argument("cases", nargs="*", metavar="CASE", default=["1M", "7M", "36M"], help=str([*CASES]))
     parser.add_argument("--rows", type=int, nargs="*", default=[1, 2, 4], help="the peer's rows in a pass")
     parser.add_argument("--compiled", type=int, nargs="*", default=[2], help="the same, with torch.compile")
     parser.add_argument("--steps", type=int, default=8, help="of which the first is not timed")

@@ -25,7 +25,7 @@ def silu(x: Array) -> Array:
 
 def frequencies(rope: Mapping[str, Any], channels: int) -> Array:
     """How far each pair of a head's channels turns from one position to the next, in radians."""
-    plain = rope["rope_theta"] ** -(np.arange(0, channels, 2) / channels)
+    plain = 1 / rope["rope_theta"] ** (np.arange(0, channels, 2, dtype=np.float32) / channels)
     if rope["rope_type"] == "default":
         return plain
     # For long contexts, pairs that turned many times in the original length are left alone, those that hardly
@@ -77,7 +77,8 @@ class Llama:
         config, cache = self.config, cache or Cache()
         places = cache.next_position + np.arange(len(ids)) if positions is None else np.array(positions)
         mask = self.step("document mask", "query, key", document_mask(places, cache.tokens))
-        angles = np.outer(places, frequencies(config["rope_parameters"], config["head_dim"]))
+        # Models are trained with angles in fp32, whose rounding shows after a few hundred tokens.
+        angles = np.multiply(places[:, None], frequencies(config["rope_parameters"], config["head_dim"]), dtype="f4")
         self.step("RoPE angles", "token, pair of channels", angles)
         x = self.step("embedding", "token, width", self.weight("model.embed_tokens.weight")[list(ids)])
         for number in range(config["num_hidden_layers"]):
@@ -100,7 +101,7 @@ class Llama:
         self.step("values, cached", "key head, token, channel", values)
         # Grouped-query attention: neighbouring query heads share one head of keys and values.
         keys, values = (np.repeat(own, len(queries) // len(own), 0) for own in (keys, values))
-        scores = queries @ keys.swapaxes(1, 2) / np.sqrt(channels)
+        scores = queries @ keys.swapaxes(1, 2) / channels**0.5
         shares = self.step("attention weights", "head, query, key", softmax(np.where(mask, scores, -np.inf)))
         heads = (shares @ values).swapaxes(0, 1).reshape(len(x), -1)
         return self.step("attention output", "token, width", self.linear(heads, f"{layer}.o_proj"))

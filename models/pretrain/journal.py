@@ -38,7 +38,7 @@ def product_flops(device: str, dtype: torch.dtype) -> float:
     size, best = 256, 0.0
     while True:
         matrix, times = torch.ones(size, size, device=device, dtype=dtype), []
-        for _ in range(3):
+        for _ in range(8):
             started = time.perf_counter()
             (matrix @ matrix)[0, 0].item()
             times.append(time.perf_counter() - started)

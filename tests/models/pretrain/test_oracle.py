@@ -15,8 +15,8 @@ IDS = np.random.default_rng(0).integers(400, size=100).tolist()
 
 
 @torch.no_grad()
-def stock_logits(folder, ids):
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)(torch.tensor([ids])).logits[0].numpy()
+def stock_logits(folder, ids, dtype=torch.float32):
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)(torch.tensor([ids])).logits[0].numpy()
 
 
 def check(folder, ids=IDS):
@@ -40,7 +40,11 @@ def test_the_oracle_matches_a_tied_bf16_model_in_several_files(make_base, tmp_pa
 @pytest.mark.slow
 def test_the_oracle_matches_smollm2():
     text = "The Llama 3 herd of models was trained on 15 trillion tokens.\n\ndef add(a, b):\n    return a + b\n" * 3
-    check("HuggingFaceTB/SmolLM2-135M", AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M").encode(text))
+    ids = AutoTokenizer.from_pretrained(name := "HuggingFaceTB/SmolLM2-135M").encode(text)
+    logits = load_oracle(find_model(name))(ids)
+    np.testing.assert_allclose(logits, stock_logits(name, ids, torch.float64), atol=1e-4, rtol=0)
+    # This model has activations so large that transformers in fp32 is over 1e-4 from itself in fp64.
+    np.testing.assert_allclose(logits, stock_logits(name, ids), atol=2e-4, rtol=0)
 
 
 def test_packed_documents_and_the_cache_give_the_logits_of_separate_passes(base):
