@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ def assemble(folder: Path, pieces: dict[str, list[Piece]], name: str) -> np.ndar
 
 
 def load_oracle(source: Source) -> Llama:
-    settings = {"rms_norm_eps": 1e-6, "tie_word_embeddings": False} | llama_settings(source)
+    settings: dict[str, Any] = {"rms_norm_eps": 1e-6, "tie_word_embeddings": False} | llama_settings(source)
     rope, activation = settings["rope_parameters"]["rope_type"], settings.get("hidden_act", "silu")
     unlike = {
         "biases": settings.get("attention_bias") or settings.get("mlp_bias"),

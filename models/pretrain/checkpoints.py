@@ -48,7 +48,7 @@ def write_place(folder: Path, place: dict[str, Any]) -> None:
 
 
 def is_whole(folder: Path) -> bool:
-    with suppress(OSError, ValueError):
+    with suppress(FileNotFoundError, ValueError):
         return all((folder / name).stat().st_size == size for name, size in read_json(folder / PLACE)["files"].items())
     return False
 
@@ -63,9 +63,9 @@ class Checkpoints:
         self.pending: Future[None] | None = None
 
     def prune(self) -> int:
-        """Keep the newest that are whole, and return the last one's step. Other ranks would not replace all the
-        files of one that was cut off."""
-        folders = {int(own.name.removeprefix("step-")): own for own in self.folder.glob("step-*")}
+        """Keep only the newest that are whole, and return the last one's step."""
+        named = {own.name.removeprefix("step-"): own for own in self.folder.glob("step-*")}
+        folders = {int(step): folder for step, folder in named.items() if step.isdigit()}
         kept = sorted(step for step, folder in folders.items() if is_whole(folder))[-self.keep :]
         for step in folders.keys() - kept:
             remove_folder(folders[step])

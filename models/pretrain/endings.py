@@ -23,12 +23,13 @@ class Diverged(Refused):
 
 
 class Stopped(SystemExit, Together):
-    """By SIGTERM, after a checkpoint."""
+    def __str__(self) -> str:
+        return "stopped by SIGTERM"
 
 
 def gate_outcome(gate: dict[str, Any], required: bool = False) -> str:
     if gate["passed"]:
-        return f"The gate at {gate['length']:,} tokens passed after {gate['steps']:,} steps."
+        return f"The gate at {gate['length']:,} tokens passed after {gate['steps']:,} step(s)."
     told = f"The gate at {gate['length']:,} tokens failed within its budget: {'; '.join(gate['faults'])}."
     advice = " Raise pretrain.long_context.tokens, or go on from here with pretrain.long_context.gate.required=false."
     return told + advice * required

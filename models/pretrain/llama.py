@@ -56,6 +56,7 @@ def skeleton(config: Any) -> Any:
     with torch.device("meta"):
         model = LlamaForCausalLM(deepcopy(config))
     model.config._attn_implementation = "herder"
+    # Rows are not padded, so a padding token is text like any other.
     model.model.embed_tokens.padding_idx = None
     return model
 
@@ -65,13 +66,13 @@ class Part(nn.Module):
 
     def __init__(self, model: Any, stage: int, degrees: Degrees, hardware: Hardware) -> None:
         super().__init__()
-        self.stage, self.hardware, self.tied = stage, hardware, model.config.tie_word_embeddings
+        self.stage, self.hardware = stage, hardware
         layers, last = model.model.layers, stage == degrees.stages - 1
         self.embed_tokens = model.model.embed_tokens if stage == 0 else None
         self.layers = nn.ModuleDict({str(number): layers[number] for number in degrees.layers(stage, len(layers))})
         self.norm = model.model.norm if last else None
         self.lm_head = None
-        if last and not (self.tied and stage == 0):
+        if last and not (model.config.tie_word_embeddings and stage == 0):
             self.lm_head = nn.Linear(model.config.hidden_size, model.config.vocab_size, bias=False, device="meta")
         self.rotary: Any = None
         self.head = Head()

@@ -146,7 +146,7 @@ def test_a_run_that_is_stopped_and_killed_equals_an_unbroken_one(counting, whole
 
 def test_a_signal_after_the_last_step_keeps_the_stage_and_begins_no_other(counting, monkeypatch):
     monkeypatch.setattr(loop, "export", lambda *own: os.kill(os.getpid(), signal.SIGTERM) or export.export(*own))
-    with pytest.raises(SystemExit, match="143"):
+    with pytest.raises(SystemExit, match="SIGTERM"):
         counting.train("late", "pretrain.initial.tokens=128")
     assert [own.suffix for own in (counting.folder / "late").glob("artifacts/pretrain/*/")] == [""]
 
