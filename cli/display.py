@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from ..models.pretrain.endings import gate_outcome
 from .terminal import command, listed, nearby, percent, say, short, table
 
 
@@ -36,6 +37,8 @@ def pretraining(stages: list[dict[str, Any]]) -> None:
         rows.append((stage["stage"], stage["steps"], short(stage["tokens"]), stage["length"], loss, held_out))
     columns = ["stage", ">steps", ">tokens", ">length", ">loss", "validation loss"]
     table(f"Pretraining, {short(stages[0]['parameters'])} parameters", columns, rows)
+    for gate in (gate for stage in stages for gate in stage.get("gates", [])):
+        say(gate_outcome(gate))
 
 
 MEASURES = {
@@ -138,11 +141,29 @@ def flattened(values: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, A
             yield prefix + name, f"{value:.4g}" if isinstance(value, float) else value
 
 
+def planned_pretraining(size: dict[str, Any]) -> None:
+    say(f"{short(size['parameters'])} parameters, {short(size['tokens'])} tokens, {size['flops']:.2e} FLOPs")
+    shape = "{layers} layers of width {width}, ffn {ffn}, {heads}/{kv_heads} heads".format(**size["model"])
+    say(f"{shape}, peak rate {size['peak_rate']:.2g}")
+    unit, rows = "GPU" if size["device"] == "cuda" else "rank", []
+    for name, stage in size["stages"].items():
+        degrees = "{tensor} × {context} × {pipeline} × {data}".format(**stage["degrees"])
+        passes = "{:,} of {:,} × {:,}".format(stage["micro_batches"], *stage["micro_batch"])
+        recomputed, memory = "yes" * stage["activation_checkpointing"], f"{stage['memory_bytes'] / 1e9:,.1f}"
+        rows.append((name, stage["steps"], short(stage["tokens"]), degrees, passes, recomputed, memory))
+    columns = ["stage", ">steps", ">tokens", "TP × CP × PP × DP", "micro-batches", "recomputed", f">GB per {unit}"]
+    table(f"Pretraining on {size['ranks']:,} {unit}{'s' * (size['ranks'] > 1)} in {size['precision']}", columns, rows)
+    for name, stage in size["stages"].items():
+        if stage["empty_share"] > 0.1:
+            say(f"In the {name} stage, {stage['empty_share']:.0%} of the rows are empty, to fill the micro-batches.")
+    if over := [name for name, stage in size["stages"].items() if not stage["fits"]]:
+        room = f"the {size['device_bytes'] / 1e9:,.1f} GB that a {unit} may use"
+        say(f"Too large for {room}: {', '.join(over)}. Raise the degrees in engine.parallel.")
+
+
 def plan(planned: dict[str, Any]) -> None:
     if size := planned["pretraining"]:
-        say(f"{short(size['parameters'])} parameters, {short(size['tokens'])} tokens, {size['flops']:.2e} FLOPs")
-        rows = ((name, stage["steps"], short(stage["tokens"])) for name, stage in size["stages"].items())
-        table("Pretraining", ["stage", ">steps", ">tokens"], rows)
+        planned_pretraining(size)
     if steps := planned["steps"]:
         table(
             "Steps",

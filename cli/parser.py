@@ -117,7 +117,7 @@ COMMANDS = {
     "classifier": ("classifiers", "label documents, train a classifier, or score with one", ""),
     "tokenizer": ("mixes", "train a Llama 3 style tokenizer, or measure one", f"inputs --tokenizer {CORPUS}"),
     "mix": ("mixes", "mix a corpus's tokens, for each phase of training", f"corpus --budget --out {STAGE}"),
-    "pretrain": ("training", "pretrain a Llama 3 model on a corpus", f"corpus --mix --out {STAGE} --device"),
+    "pretrain": ("pretrain", "pretrain a Llama 3 model on a corpus", f"corpus --mix --out {STAGE} --device"),
     "sft": ("training", "fine-tune on dialogs", f"--model --data --eval --out? --dry-run {MODEL}"),
     "reward": ("training", "train a reward model on preferences", f"--model --data --eval --out? --dry-run {MODEL}"),
     "score": ("training", "score preferences with a reward model", f"--model --data --out? {MODEL}"),

@@ -3,39 +3,21 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from ..core.artifacts import MANIFEST, Artifact
+from ..core.artifacts import Artifact
 from ..core.errors import UserError
 from ..core.imports import import_answers, import_dialogs, import_preferences, import_prompts
-from ..core.inputs import find_model, find_tokens
+from ..core.inputs import find_model
 from ..core.lineage import trace
 from ..core.recipe.posttrain import Posttrain
-from ..core.storage import read_json
 from ..core.workspace import Workspace
 from ..flows.posttrain.variants import train_variants
-from ..flows.recipe import pretraining
 from ..models.posttrain import stages
 from ..models.verify.finding import find_verifier
-from ..pipelines.tokens.stages import weigh_mix
 from . import display
 from .options import deliver, recipe_from, report, workspace_for
 from .terminal import say
-
-
-def pretrain_command(options: Namespace) -> None:
-    settings: dict[str, Any] = {}
-    if options.mix:
-        manifest = Path(options.mix) / MANIFEST
-        if not manifest.is_file() or read_json(manifest).get("stage") != "mix":
-            raise UserError(f"{options.mix} is not the output of `herder mix`.")
-        settings["mix"] = read_json(manifest)["config"]
-    recipe, tokens = recipe_from(options, settings), find_tokens(options.corpus)
-    with workspace_for(options, recipe) as workspace:
-        done = pretraining(workspace, recipe, tokens, weigh_mix(workspace, recipe.mix, tokens))
-        logs = {f"logs/{stage.metrics['stage']}.jsonl": stage.path / "log.jsonl" for stage in done}
-        deliver(options, done[-1], done[-1].files("model/") | logs, pretraining=[stage.metrics for stage in done])
 
 
 @contextmanager

@@ -5,17 +5,15 @@ from dataclasses import dataclass, field
 from ..core.artifacts import Artifact, Source
 from ..core.errors import UserError
 from ..core.inputs import find_model
-from ..core.recipe.mix import Tokenizer
-from ..core.recipe.pretrain import Pretrain
 from ..core.recipe.schema import Recipe
 from ..core.workspace import Visit, Workspace
-from ..models.pretrain.stages import pretrain
 from ..pipelines.stages import curate
 from ..pipelines.tokens.stages import find_tokenizer, make_tokenizer, tokenize
 from .mixes import Mixes, describe_corpus, make_mixes
 from .posttrain.data import gather_data
 from .posttrain.rounds import post_train
 from .posttrain.state import PostTraining
+from .pretrain import pretraining, tokenizer_of
 
 
 @dataclass
@@ -39,20 +37,13 @@ class Result:
 
 def build_corpus(workspace: Workspace, recipe: Recipe) -> tuple[Artifact, Artifact | None]:
     assert recipe.corpus
-    if recipe.tokenizer and recipe.tokenizer.name:
-        find_tokenizer(recipe.tokenizer.name)  # A wrong name should not wait for the corpus.
+    if (tokenizer := tokenizer_of(recipe)).name:
+        find_tokenizer(tokenizer.name)  # A wrong name should not wait for the corpus.
     corpus, tokens = curate(workspace, recipe.corpus), None
     if recipe.tokenizer or recipe.pretrain:
-        tokens = tokenize(workspace, corpus, make_tokenizer(workspace, recipe.tokenizer or Tokenizer(), corpus))
+        tokens = tokenize(workspace, corpus, make_tokenizer(workspace, tokenizer, corpus))
     workspace.stop_services()
     return corpus, tokens
-
-
-def pretraining(workspace: Workspace, recipe: Recipe, tokens: Source, mix: Artifact | Mixes) -> list[Artifact]:
-    """`mix` is that of every phase, or of the first only."""
-    config = recipe.pretrain or Pretrain()
-    mixes = mix if isinstance(mix, Mixes) else make_mixes(workspace, recipe.mix, config, tokens, mix)
-    return pretrain(workspace, config, recipe.mix, tokens, mixes.phases, recipe.seed)
 
 
 def follow_recipe(workspace: Workspace, recipe: Recipe) -> Result:

@@ -11,12 +11,13 @@ from .corpus import Corpus
 from .evaluation import Eval
 from .fields import Count, CountOrZero, Positive, Section, read_list
 from .mix import Mix, Tokenizer
+from .parallel import Pretrainer
 from .posttrain import Export, Posttrain
 from .pretrain import Pretrain
 from .scaling import Scaling
 
 
-class Engine(Cluster):
+class Engine(Pretrainer, Cluster):
     """How the work is done. Of these, only the precision is part of any key."""
 
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda)$")] = "auto"
@@ -26,15 +27,16 @@ class Engine(Cluster):
     micro_batch_tokens: Count | None = None
     """Tokens in one forward pass. By default it suits the model and the memory."""
     activation_checkpointing: bool | None = None
-    """Recompute activations in post-training. By default only if the longest example would not fit."""
+    """Recompute activations in training. By default only if the longest example would not fit."""
     cache_gigabytes: Positive | None = None
     """The sampler's keys and values, on each rank. By default, most of what the weights leave."""
     ranks: Count | None = None
-    """Processes that post-train, sample and score. By default one for each GPU."""
+    """Processes that train, sample and score. By default one for each GPU."""
     sharding: Literal["auto", "ddp", "fsdp"] = "auto"
-    """`ddp` copies the model to each rank and `fsdp` splits it. `auto` splits one that would fill half a GPU."""
+    """In post-training `ddp` copies the model to each rank, and `fsdp` splits it. `auto` splits one that would fill
+    half a GPU."""
     report_to: Annotated[tuple[Literal["tensorboard", "wandb"], ...], BeforeValidator(read_list)] = ()
-    """Where post-training logs its metrics: `tensorboard`, `wandb` or both."""
+    """Where training logs its metrics: `tensorboard`, `wandb` or both."""
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 600
     """The time between checkpoints of a running trainer."""
 

@@ -15,10 +15,9 @@ from ...core.classifiers import Notes, context_of, first_tokens, like_lengths, p
 from ...core.errors import UserError
 from ...core.progress import counting
 from ...core.recipe.classifiers import Transformer
-from ...core.recipe.pretrain import Optimizer
 from ..folders import save_model
 from ..hardware import Hardware
-from ..pretrain.state import State
+from .state import State
 
 WARMUP = 0.1
 PASS_TOKENS = {"cpu": 2048, "cuda": 8192, "mps": 4096}
@@ -69,14 +68,14 @@ def train(
     head = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]
     centred = head.bias is not None
     mean, spread = (0.0, 1.0) if classes else (targets.mean().item() * centred, targets.std().item() or 1.0)
-    state = State(model.to(hardware.device).train(), Optimizer(weight_decay=0.01))
+    state = State(model.to(hardware.device).train(), weight_decay=0.01)
     checkpoint, saved = draft.scratch / "checkpoint.safetensors", time.monotonic()
     if checkpoint.exists():
         state.load(checkpoint)
     per_epoch = math.ceil(len(rows) / config.batch_size)
     steps = math.ceil(config.epochs * per_epoch)
     update, orders = counting("steps", steps), dict[int, list[np.ndarray]]()
-    while (step := state.place.step) < steps:
+    while (step := state.step) < steps:
         epoch = step // per_epoch
         if epoch not in orders:
             orders = {epoch: np.array_split(np.random.default_rng([seed, epoch]).permutation(len(rows)), per_epoch)}
@@ -99,14 +98,14 @@ def train(
             )
         state.optimizer.step()
         state.optimizer.zero_grad()
-        state.place.step, state.place.log = step + 1, [*state.place.log[-19:], {"loss": total}]
+        state.step, state.log = step + 1, [*state.log[-19:], {"loss": total}]
         update(step + 1, f"loss {total:.3f}")
         if time.monotonic() - saved >= hardware.checkpoint_seconds:
-            state.save(checkpoint, weights=True)
+            state.save(checkpoint)
             saved = time.monotonic()
     if not classes:
         rescale(head, mean, spread)
     tokenizer.backend_tokenizer.no_truncation()
     save_model(model, tokenizer, draft.path / "model", "A classifier of documents")
     Notes(task.get("positive"), task.get("scale")).write(draft.path / "model")
-    return {"metrics": {"steps": steps, "loss": float(np.mean([entry["loss"] for entry in state.place.log]))}}
+    return {"metrics": {"steps": steps, "loss": float(np.mean([entry["loss"] for entry in state.log]))}}

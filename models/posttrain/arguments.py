@@ -4,7 +4,6 @@ import math
 import re
 from dataclasses import fields
 from difflib import get_close_matches
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from accelerate.state import AcceleratorState
 from ...core.errors import UserError
 from ...core.recipe.training import Training
 from ..hardware import Hardware
+from ..trackers import check_trackers
 
 # The rest concern data, batches, devices and checkpoints, which herder arranges. They would be ignored in silence.
 PASSED = re.compile(
@@ -84,9 +84,7 @@ def trl_config(kind: Any, config: Training, examples: int, seed: int, hardware: 
         arguments = kind(**ours | options)
     except (ImportError, TypeError, ValueError) as error:
         raise UserError(f"TRL refuses the stage's options: {error}") from None
-    for name in {"tensorboard", "wandb"}.intersection(arguments.report_to):
-        if not find_spec(name):
-            raise UserError(f"Reporting to {name} takes that package: pip install {name}")
+    check_trackers(arguments.report_to)
     arguments.report_to = arguments.report_to if hardware.rank == 0 else []
     # With several GPUs in one process the trainer would choose DataParallel, which TRL refuses.
     arguments._n_gpu = min(arguments.n_gpu, 1)

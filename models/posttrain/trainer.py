@@ -23,10 +23,11 @@ from ..hardware import Hardware
 from ..memory import plan_training, trained_values
 from ..prefix import PrefixBatch, Tree, cut_passes, log_probs_of, pack, taking_batches, token_logits
 from ..ranks import everyones
+from ..trackers import reporting
 from .checkpoints import Checkpointing, Supervisor, latest_checkpoint
 from .encoding import Examples
 from .parallel import place, reshard, syncing
-from .reporting import combine, reporting
+from .reporting import combine
 from .training import Job, Learner
 
 for name in ("trl", "accelerate"):

@@ -115,7 +115,7 @@ def kill_once(project, pattern):
 MID_STAGE = [
     "prefect/prefect.db",
     "artifacts/dedup/*.draft/.scratch/bands/*",
-    "artifacts/pretrain/*.draft/.scratch/checkpoint.safetensors",
+    "artifacts/pretrain/*.draft/.scratch/checkpoints/step-*/place.json",
     "artifacts/reward/*.draft/.scratch/whole-*",
 ]
 STAGES = "extraction language dedup heuristics quality corpus tokenizer tokens pretrain sft evaluation preferences"

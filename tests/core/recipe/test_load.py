@@ -97,5 +97,12 @@ def test_keys_leave_out_the_names_of_files():
 
 
 def test_the_presets():
-    assert preset_names() == ["llama3-405b", "llama3-70b", "llama3-8b", "quickstart", "smollm2-135m"]
+    assert preset_names() == [
+        "llama3-405b",
+        "llama3-405b-cluster",
+        "llama3-70b",
+        "llama3-8b",
+        "quickstart",
+        "smollm2-135m",
+    ]
     assert not load_recipe("quickstart").needs()
