@@ -6,7 +6,8 @@ from typing import Any
 
 from ..core.artifacts import MANIFEST
 from ..core.errors import UserError
-from ..core.inputs import find_tokens
+from ..core.inputs import find_model, find_tokens
+from ..core.lineage import trace
 from ..core.storage import read_json
 from ..flows.pretrain import pretraining
 from ..models.parallel.launchers import joining
@@ -34,4 +35,6 @@ def lead(options: Namespace) -> None:
         for stage in done:
             files[f"logs/{stage.metrics['stage']}.jsonl"] = stage.path / "log.jsonl"
             files |= stage.files("logs/")
-        deliver(options, done[-1], files, pretraining=[stage.metrics for stage in done])
+        start = find_model(recipe.pretrain.start) if recipe.pretrain and recipe.pretrain.start else None
+        lineage = trace(workspace.visits, done[-1], [tokens, start])
+        deliver(options, done[-1], files, pretraining=[stage.metrics for stage in done], lineage=lineage)

@@ -28,7 +28,8 @@ pretrain:
     ramp:
       - {after: 0, batch_tokens: 512, length: 32}
       - {after: 280K, batch_tokens: 1024, length: 128}
-  long_context: {tokens: 40K, lengths: [256, 512], rope_factor: 4}
+  # So small a model finds no needles, so its gate looks only at the loss.
+  long_context: {tokens: 40K, lengths: [256, 512], rope_factor: 4, gate: {checks: 1, needle_accuracy: 0}}
   annealing: {tokens: 30K}
 
 posttrain:

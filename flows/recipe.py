@@ -63,6 +63,7 @@ def follow_recipe(workspace: Workspace, recipe: Recipe) -> Result:
         tokens = result.tokens.part("tokens")
         result.pretraining = workspace.flow("pretraining", pretraining, recipe, tokens, result.mixes)
         base = result.pretraining[-1].model
+        result.given += [find_model(recipe.pretrain.start)] if recipe.pretrain.start else []
     if post and data and base:
         result.post_training = post_train(workspace, post, data, base, recipe.seed)
     return result
