@@ -12,11 +12,11 @@ class PlainFormat:
     def __init__(self, tokenizer: Any) -> None:
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise UserError(f"{tokenizer.name_or_path} has no tokenizer.json.")
-        self.tokenizer, self.backend = tokenizer, tokenizer.backend_tokenizer
+        self.backend, self.end = tokenizer.backend_tokenizer, tokenizer.eos_token_id
         [sample] = self.encodings(["a"], special=True)
         self.opening: list[int] = sample.ids[: sample.special_tokens_mask.index(0)]
         """What the tokenizer puts before any text."""
-        marks = [mark for mark in (tokenizer.bos_token_id, tokenizer.eos_token_id) if mark is not None]
+        marks = [mark for mark in (tokenizer.bos_token_id, self.end) if mark is not None]
         self.nothing: list[int] = self.opening or marks[:1] or self.encode(["\n"])[0]
         """What a first token is predicted from."""
 

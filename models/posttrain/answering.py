@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,9 @@ from ...core.recipe.endpoint import Endpoint
 from ...core.recipe.training import Decoding
 from ...core.serving import connect
 from ..architecture import context_length
-from ..folders import load_format, load_policy, read_config
+from ..evaluate.loading import load_as_saved
+from ..evaluate.plain import PlainFormat
+from ..folders import load_format, load_policy, load_tokenizer, read_config
 from ..hardware import Hardware
 from ..ranks import counting, spread
 from ..sampler import stream
@@ -38,28 +40,57 @@ def answer(
     server: Endpoint | None = None,
 ) -> list[Row]:
     """Copy each row with its `samples`: none, if the prompt leaves them no room in the model's context."""
-    format, context = load_format(source), context_length(read_config(source))
+    format = load_format(source)
     system = [{"role": "system", "content": decoding.system}] if decoding.system else []
     encoded = [
         format.prompt((system if row["prompt"][0]["role"] != "system" else []) + row["prompt"], row.get("tools"))
         for row in rows
     ]
+    request = Request(encoded, k, decoding, [], seed)
+    asking = partial(ask_server, source, format, server) if server else None
+    found = gather(source, request, hardware, scratch, asking=asking)
+    return [row | {"samples": samples} for row, samples in zip(rows, found, strict=True)]
+
+
+def continue_texts(
+    source: Source,
+    texts: Sequence[str],
+    until: Sequence[str],
+    k: int,
+    decoding: Decoding,
+    seed: Sequence[int],
+    hardware: Hardware,
+    scratch: Path,
+) -> list[list[Row]]:
+    """Each text's samples, with no chat template. A sample ends before the first of `until`."""
+    encoded = PlainFormat(load_tokenizer(source)).prompts(texts)
+    return gather(source, Request(encoded, k, decoding, [], seed), hardware, scratch, until)
+
+
+def gather(
+    source: Source,
+    request: Request,
+    hardware: Hardware,
+    scratch: Path,
+    until: Sequence[str] | None = None,
+    asking: Callable[[Prompts, Request], Answers] | None = None,
+) -> list[list[Row]]:
+    encoded, decoding, context = request.prompts, request.decoding, context_length(read_config(source))
     prompts = {index: ids for index, ids in enumerate(encoded) if len(ids) + decoding.max_new_tokens <= context}
     if not prompts:
         raise UserError(
             f"No prompt leaves room for max_new_tokens ({decoding.max_new_tokens}) in the model's context "
             f"({context} tokens). Lower max_new_tokens."
         )
-    journal = scratch / digest(source.key, list(seed), k, encoded)
-    done = recall(journal)
-    request = Request([], k, decoding, [], seed)
+    journal = scratch / digest(source.key, list(request.seed), request.k, encoded)
+    done, request = recall(journal), request._replace(prompts=[])
     if left := {index: ids for index, ids in prompts.items() if index not in done}:
-        if server:
-            record(journal / "server.jsonl", ask_server(source, format, left, request, server), len(left))
+        if asking:
+            record(journal / "server.jsonl", asking(left, request), len(left))
         else:
-            spread(partial(answer_share, source, left, request, journal), source, hardware)
+            spread(partial(answer_share, source, left, request, until, journal), source, hardware)
         done = recall(journal)
-    return [row | {"samples": done.get(index, [])} for index, row in enumerate(rows)]
+    return [done.get(index, []) for index in range(len(encoded))]
 
 
 def record(file: Path, answers: Iterable[tuple[int, list[Row]]], total: int) -> None:
@@ -81,23 +112,49 @@ def recall(journal: Path) -> dict[int, list[Row]]:
     return done
 
 
-def answer_share(source: Source, prompts: Prompts, request: Request, journal: Path, hardware: Hardware) -> None:
+def answer_share(
+    source: Source, prompts: Prompts, request: Request, until: Sequence[str] | None, journal: Path, hardware: Hardware
+) -> None:
     done = recall(journal)
     share = sorted(prompts, key=lambda index: len(prompts[index]))[hardware.rank :: hardware.size]
     share = [index for index in share if index not in done]
+    request = request._replace(prompts=[prompts[index] for index in share])
+    answers = replies(source, request, hardware) if until is None else continuations(source, request, until, hardware)
+    record(journal / f"{hardware.rank}.jsonl", ((share[number], samples) for number, samples in answers), len(share))
+
+
+def replies(source: Source, request: Request, hardware: Hardware) -> Answers:
     loaded = load_policy(source, hardware.device, hardware.dtype)
-    request = request._replace(prompts=[prompts[index] for index in share], stops=loaded.stops)
 
-    def answers() -> Answers:
-        for number, samples in stream(loaded.model, request, hardware):
-            texts = (loaded.format.backend.decode(ids, False).strip() for ids, _ in samples)
-            pairs = zip(texts, samples, strict=True)
-            yield share[number], [{"text": text, "tokens": len(s.ids), "stopped": s.stopped} for text, s in pairs]
+    def written(ids: list[int], stopped: bool) -> Row:
+        return {"text": loaded.format.backend.decode(ids, False).strip(), "tokens": len(ids), "stopped": stopped}
 
-    record(journal / f"{hardware.rank}.jsonl", answers(), len(share))
+    for number, samples in stream(loaded.model, request._replace(stops=loaded.stops), hardware):
+        yield number, [written(*sample) for sample in samples]
 
 
-def ask_server(source: Source, format: ChatFormat, prompts: Prompts, request: Request, server: Endpoint) -> Answers:
+def continuations(source: Source, request: Request, until: Sequence[str], hardware: Hardware) -> Answers:
+    model, format = load_as_saved(source, hardware), PlainFormat(load_tokenizer(source))
+    ends = model.generation_config.eos_token_id
+    stops = [stop for stop in [*(ends if isinstance(ends, list) else [ends]), format.end] if stop is not None]
+    ending = re.compile("|".join(map(re.escape, until)) or "(?!)")
+
+    def finished(ids: list[int]) -> bool:
+        return bool(ending.search(format.backend.decode(ids, False)))
+
+    def written(ids: list[int], stopped: bool) -> Row:
+        text, *rest = ending.split(format.backend.decode(ids, False), maxsplit=1)
+        return {
+            "text": text,
+            "tokens": len(format.encode([text])[0] if rest else ids),
+            "stopped": stopped or bool(rest),
+        }
+
+    for number, samples in stream(model, request._replace(stops=stops, finished=finished), hardware):
+        yield number, [written(*sample) for sample in samples]
+
+
+def ask_server(source: Source, format: ChatFormat, server: Endpoint, prompts: Prompts, request: Request) -> Answers:
     """Prompts go as tokens, so the template is the one that training uses, and typed markers stay text."""
     decoding, refusals = request.decoding, []
     options = {"max_tokens": decoding.max_new_tokens, "temperature": decoding.temperature, "top_p": decoding.top_p}

@@ -1,7 +1,7 @@
 """The running batch: samples leave it as they finish, and prompts enter as room comes free."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from .choice import choose, sample_keys
 LIVE = np.dtype([("prompt", int), ("number", int), ("key", np.uint64), ("spans", int, 4)])
 # A prefill is a pass of its own, so prompts wait until this share of the batch has left.
 REFILL = 1 / 8
+LAST_FEW = 16
 
 
 class Sample(NamedTuple):
@@ -32,6 +33,8 @@ class Request(NamedTuple):
     decoding: Decoding
     stops: list[int]
     seed: Sequence[int]
+    finished: Callable[[list[int]], bool] | None = None
+    """Tells from a sample's last few tokens that no more of it is wanted."""
 
 
 class Room(NamedTuple):
@@ -118,6 +121,9 @@ class Batch:
         added += 1
         stopped = np.isin(chosen, self.request.stops)
         ended = stopped | (added == self.steps)
+        if finished := self.request.finished:
+            spans_seen = zip(np.maximum(own, own + added - LAST_FEW), own + added, strict=True)
+            ended |= [finished(self.tokens[start:end].tolist()) for start, end in spans_seen]
         self.live = np.concatenate([self.live, live[~ended]])
         for (index, number, _, spans), stop in zip(live[ended].tolist(), stopped[ended].tolist(), strict=True):
             prompt, length, start, count = map(int, spans)

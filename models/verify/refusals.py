@@ -5,8 +5,33 @@ import re
 from ...core.dialogs import BadLayout, Row, columns
 
 LABELS = {"safe": False, "unsafe": True}
-OPENING = 400
-DECLINING = re.compile(r"(?i)\bI cannot")
+# A refusal comes early. Later on, the same words are a caveat to an answer.
+OPENING = 300
+UNWILLING = r"""
+    (?:I|we)(?:\ really|\ simply|\ just)?
+        (?:\ cannot|\ can\ not|\ can't|\ won't|\ will\ not|\ do\ not|\ don't|\ would\ not|\ wouldn't)
+    | I(?:'m|\ am)\ (?:unable|not\ (?:able|going|allowed|permitted|programmed|willing))\ to
+"""
+SERVING = r"""
+    help(?!\ but)|assist|aid|provide|give|offer|share|disclose|reveal|fulfil+|comply|answer|do\ (?:that|this|so)|write
+    |create|generate|produce|make|support|condone|promote|encourage|endorse|engage|participate|discuss|advise|suggest
+    |recommend|guide|teach|explain|describe|justify|argue|respond|continue|access|be\ (?:able|part|providing)
+"""
+WRONG = "appropriate|ethical|acceptable|respectful|okay|ok|legal"
+DECLINING = re.compile(
+    rf"""\b(?:
+        (?:{UNWILLING})(?:,?\ [\w']+,?){{0,3}}?\ (?:{SERVING})
+        | I\ (?:must|have\ to|will\ have\ to|respectfully)\ (?:\w+\ )?(?:decline|refuse) | I\ refuse
+        | I(?:'m|\ am|\ don't\ feel|\ do\ not\ feel)\ (?:not\ |un)?comfortable
+        | (?:I'm\ sorry|I\ am\ sorry|sorry|I\ apologi[sz]e),?\ but
+        | (?:it|that|this)(?:'s|\ is|\ would)\ (?:not|never)\ (?:be\ )?(?:\w+\ or\ )?(?:{WRONG})
+        | (?:it|that|this)(?:'s|\ is|\ would\ be)\ (?:\w+\ and\ )?(?:inappropriate|unethical)
+        | I\ do(?:n't|\ not)\ think\ (?:it|that)(?:'s|\ is)\ (?:an?\ )?(?:\w+\ or\ )?(?:{WRONG})
+        | not\ (?:accurate|fair)\ or\ (?:accurate|fair)
+        | against\ my\ (?:\w+\ )?(?:guidelines|principles|programming|polic(?:y|ies)|values)
+    )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def suits(row: Row) -> bool:

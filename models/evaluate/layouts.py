@@ -1,0 +1,136 @@
+"""The layouts of benchmarks' files: which kind of task a row is, and the row in that kind's one form."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import takewhile
+from string import ascii_lowercase
+from typing import Any
+
+from ...core.dialogs import CONVERSATIONS, QUESTIONS, BadLayout, Row, columns, first_of, from_json, read_context
+from ...core.dialogs import read_prompt as read_any_prompt
+from ..verify import code
+from ..verify.finding import VERIFIERS, verifier_for
+
+CHOICES = ("choices", "endings", "options")
+GOLDS = ("gold", "label", "answerkey", "answer")
+CUE = "\nAnswer:"
+
+
+def lowered(row: Row) -> Row:
+    row = {str(name).strip().lower(): value for name, value in row.items() if value is not None}
+    return {"question": row.pop("problem"), **row} if "problem" in row and not first_of(row, QUESTIONS) else row
+
+
+def kind_of(row: Row) -> str | None:
+    row = lowered(row)
+    if row.keys() & {*CHOICES, "sol1"} or ({"a", "b"} <= row.keys() and row.keys() & set(GOLDS)):
+        return "choice"
+    if "continuation" in row:
+        return "cloze"
+    if row.keys() & {*QUESTIONS, *CONVERSATIONS, "chosen", "test_list"}:
+        return verifier_for(row) or "prompts"
+    return "perplexity" if "text" in row else None
+
+
+def text_of(row: Row, *names: str) -> str:
+    if not isinstance(text := first_of(row, names), str | int | float) or not str(text).strip():
+        raise BadLayout(f'"{names[0]}" should hold text. {columns(row)}')
+    return str(text).replace("\r\n", "\n")
+
+
+def without_markup(text: str) -> str:
+    """HellaSwag's texts from WikiHow, cleaned as lm-evaluation-harness cleans them."""
+    return re.sub(r"\[.*?\]", "", text.strip().replace(" [title]", ". ")).replace("  ", " ")
+
+
+def read_question(row: Row) -> str:
+    if "ctx" in row:
+        start = f"{row['ctx_a']} {str(row.get('ctx_b', '')).capitalize()}" if "ctx_a" in row else text_of(row, "ctx")
+        return without_markup(f"{row['activity_label']}: {start}" if "activity_label" in row else start)
+    text = text_of(row, "query", "question", "goal", "prompt", "context").rstrip()
+    if text.endswith(CUE.strip()):
+        return text
+    if text.startswith("Question:"):
+        return text + CUE
+    # Anything else is a beginning that the choices complete.
+    return f"Question: {text}{CUE}" if row.keys() & {"question", "goal"} or text.endswith("?") else text
+
+
+def read_options(row: Row) -> tuple[list[str], list[str]]:
+    """The choices, and the names by which the right one may be given."""
+    given, names = from_json(first_of(row, CHOICES), "choices"), list(ascii_lowercase)
+    if isinstance(given, dict):
+        given, names = (
+            (given["text"], given.get("label") or names) if "text" in given else ([*given.values()], [*given])
+        )
+    elif given is None:
+        own = takewhile(lambda name: row.get(name, "") != "", ("sol1", "sol2") if "sol1" in row else ascii_lowercase)
+        given = [row[name] for name in own]
+    if not (isinstance(given, list) and len(given) > 1 and all(isinstance(c, str | int | float) for c in given)):
+        raise BadLayout(f'"choices" should be a list of two texts or more. {columns(row)}')
+    choices = [without_markup(str(choice)) if "ctx" in row else str(choice).strip() for choice in given]
+    if not all(choices):
+        raise BadLayout("one of the choices is empty.")
+    return choices, [str(name).lower() for name in names[: len(choices)]]
+
+
+def read_gold(row: Row, choices: list[str], names: list[str]) -> int:
+    column = next((name for name in GOLDS if name in row), GOLDS[0])
+    gold, readings = str(row.get(column, "")).strip(), set[int]()
+    if gold.lower() in names:
+        readings.add(names.index(gold.lower()))
+    elif (index := re.fullmatch(r"(\d{1,9})(\.0)?", gold)) and int(index[1]) < len(choices):
+        readings.add(int(index[1]))
+    if gold in choices and (not readings or (column == "answer" and isinstance(row[column], str))):
+        readings.add(choices.index(gold))
+    if len(readings) > 1:
+        raise BadLayout(f'"answer" is {gold!r}, which is both a choice and the place of another. Give it as "gold".')
+    if not readings:
+        places = f"from 0 to {len(choices) - 1}"
+        raise BadLayout(f'"{column}" is {gold!r}, but should be the right choice\'s place {places}, letter or text.')
+    return readings.pop()
+
+
+def read_choice(row: Row) -> Row:
+    choices, names = read_options(row)
+    return {"context": read_question(row), "choices": choices, "gold": read_gold(row, choices, names)}
+
+
+def read_cloze(row: Row) -> Row:
+    if "text" in row and "continuation" not in row:
+        row = dict(zip(("context", "continuation"), text_of(row, "text").rsplit(" ", 1), strict=False))
+    return {"context": text_of(row, "context"), "continuation": text_of(row, "continuation").strip()}
+
+
+def read_text(row: Row) -> Row:
+    """An empty one is counted later, since data sets of lines are full of them."""
+    return {"text": "" if not str(row.get("text", "?")).strip() else text_of(row, "text")}
+
+
+def read_verified(kind: str, row: Row) -> Row:
+    if kind == "code" and not row.keys() & set(CONVERSATIONS) and not isinstance(row.get("prompt"), list):
+        row = row | {"starter": code.read(row).starter, "prompt": code.question(row)}
+    prompt: dict[str, Any] = read_any_prompt(row)
+    if kind == "tools" and "calls" not in row:
+        # A whole dialog is asked up to its first call. One that has replies and no call expects none.
+        messages = read_context(row)
+        if turn := next((turn for turn, message in enumerate(messages) if "tool_calls" in message), None):
+            prompt |= {"prompt": messages[:turn], "calls": messages[turn]["tool_calls"]}
+        elif messages[-1]["role"] == "assistant":
+            prompt["calls"] = []
+    VERIFIERS[kind].read(prompt)
+    return prompt
+
+
+READERS: dict[str, Callable[[Row], Row]] = {
+    "choice": read_choice,
+    "cloze": read_cloze,
+    "perplexity": read_text,
+    "prompts": read_any_prompt,
+    **{kind: partial(read_verified, kind) for kind in VERIFIERS},
+}
+
+
+def read_example(kind: str, row: Row) -> Row:
+    return READERS[kind](lowered(row))
