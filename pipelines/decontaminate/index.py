@@ -4,7 +4,7 @@ An example is a row, and its fields are the texts in it. Each is matched on its 
 and not its answer. Words are the segmenter's, so case, spacing and punctuation do not count.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from ...core.errors import UserError
 from ...core.files import File
 from ...core.recipe.classifiers import Decontamination
 from ...core.records import read_records
+from ...core.records.rows import texts_in
 from ...core.storage import read_json, write_json
 from ..text.segment import DIGIT, PRIME, UNSPACED, Segments, owners, segment
 
@@ -85,14 +86,6 @@ class Index:
 
 def places_of(folder: Path) -> list[str]:
     return read_json(folder / "places.json")
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value.encode(errors="replace").decode()
-    elif isinstance(value, dict | list | tuple):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(part)
 
 
 def read_fields(files: Sequence[File], columns: Sequence[str]) -> tuple[pa.Table, list[str], list[int]]:
