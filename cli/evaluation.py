@@ -24,7 +24,7 @@ SETTINGS = {"shots": "shots", "k": "k", "judge": "judge.model", "url": "judge.se
 
 
 def eval_command(options: Namespace) -> None:
-    recipe = recipe_from(options, {f"eval.{key}": vars(options).get(name) for name, key in SETTINGS.items()})
+    recipe = recipe_from(options, {f"eval.{key}": getattr(options, name) for name, key in SETTINGS.items()})
     if not options.out:  # The answers are kept in any case.
         options.workspace = options.workspace or WORKSPACE
     with workspace_for(options, recipe) as workspace:
@@ -40,10 +40,7 @@ def eval_command(options: Namespace) -> None:
         model, versus = find_model(options.model), options.versus and find_model(options.versus)
         results = evaluate_models(workspace, recipe, tasks, model, versus, scorer)
         files = answer_files(results)
-        config = (
-            recipe.eval.keyed("judge") | recipe.eval.decoding(recipe.posttrain and recipe.posttrain.evaluation).keyed()
-        )
-        manifest = with_sizes(manifest_of(results, config | {"seed": recipe.seed}), files)
+        manifest = with_sizes(manifest_of(results, recipe), files)
         if options.out:
             publish(place(options.out), manifest, files, place(options.workspace) if options.workspace else None)
         paths = {name: f"{options.out}/{name}" if options.out else nearby(path) for name, path in files.items()}

@@ -9,6 +9,7 @@ from ..core.artifacts import FORMAT, Artifact, Source, digest
 from ..core.documents import add_counts
 from ..core.errors import UserError
 from ..core.recipe.schema import Recipe
+from ..core.recipe.training import Decoding
 from ..core.workspace import Workspace
 from ..models.evaluate.stages import ANSWERS, COMPARISON, Scorer, answer_task, compare_models, evaluate_task
 from ..models.evaluate.tasks import POOLED, Task
@@ -43,8 +44,7 @@ def evaluate_models(
 def evaluate_one(
     workspace: Workspace, recipe: Recipe, task: Task, model: Source, versus: Source | None, scorer: Scorer | None
 ) -> Evaluated:
-    usual = recipe.posttrain.evaluation if recipe.posttrain else None
-    scorer = scorer if is_for(scorer, task) else None
+    usual, scorer = usual_decoding(recipe), scorer if is_for(scorer, task) else None
     chooser = scorer if versus and isinstance(scorer, Referee) and task.kind == "prompts" else None
 
     def one_model(workspace: Workspace, source: Source) -> Artifact:
@@ -57,6 +57,10 @@ def evaluate_one(
         return Evaluated(task, first)
     second = workspace.flow("versus", one_model, versus)
     return Evaluated(task, first, second, compare_models(workspace, task, first, second, chooser))
+
+
+def usual_decoding(recipe: Recipe) -> Decoding | None:
+    return recipe.posttrain.evaluation if recipe.posttrain else None
 
 
 def is_for(scorer: Scorer | None, task: Task) -> bool:
@@ -82,7 +86,7 @@ def describe_task(result: Evaluated) -> dict[str, Any]:
     return own(result.model) | {name: own(artifact) for name, artifact in others.items() if artifact}
 
 
-def manifest_of(results: Sequence[Evaluated], config: dict[str, Any]) -> dict[str, Any]:
+def manifest_of(results: Sequence[Evaluated], recipe: Recipe) -> dict[str, Any]:
     """`metrics` are those of the prompts that a rule or a reward model scored."""
     made = [own for result in results for own in (result.model, result.versus, result.comparison) if own]
     imported = [result.task.imported for result in results if result.task.imported]
@@ -92,7 +96,9 @@ def manifest_of(results: Sequence[Evaluated], config: dict[str, Any]) -> dict[st
         "format": FORMAT,
         "stage": "evaluation",
         "key": digest([artifact.key for artifact in made]),
-        "config": config,
+        "config": recipe.eval.keyed("judge")
+        | recipe.eval.decoding(usual_decoding(recipe)).keyed()
+        | {"seed": recipe.seed},
         "inputs": {result.task.name: result.model.key for result in results},
         "data": add_counts(artifact.counts for artifact in imported),
         "counts": add_counts(result.model.counts for result in results),

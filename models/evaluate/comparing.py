@@ -19,7 +19,7 @@ def by_scores(matched: Matched) -> tuple[list[Row], Row]:
     for one, other in matched:
         lead = sign * (one["scores"][names[0]] - other["scores"][names[0]])
         winner = "model" if lead > 0 else "versus" if lead < 0 else "tie"
-        rows.append({"example": one["example"], "winner": winner, "model": one["scores"], "versus": other["scores"]})
+        rows.append({"eval_id": one["eval_id"], "winner": winner, "model": one["scores"], "versus": other["scores"]})
     for name in names:
         firsts, seconds = zip(*(pair for pair in matched if name in pair[0]["scores"]), strict=True)
         differences[name] = difference(firsts, seconds, name)
@@ -32,7 +32,7 @@ def by_judge(matched: Matched, judge: Referee, scratch: Path) -> tuple[list[Row]
     rows = []
     for (one, _), (prompt, a, b), found in zip(matched, items, compare(judge, items, scratch), strict=True):
         winner = found.winner and {"a": "model", "b": "versus", "tie": "tie"}[found.winner]
-        row = {"example": one["example"], "winner": winner, "prompt": prompt, "model": a, "versus": b}
+        row = {"eval_id": one["eval_id"], "winner": winner, "prompt": prompt, "model": a, "versus": b}
         row |= {"judge_said": [verdict.said for verdict in found.verdicts], **judge.labelled_by}
         row["swayed"] = found.winner == "tie" and any(verdict.value != "tie" for verdict in found.verdicts)
         rows.append(row | ({"reason": found.fault} if found.fault else {}))

@@ -22,7 +22,7 @@ class Mean(NamedTuple):
 
 def mean_of(rows: Sequence[Row], name: str) -> Mean:
     values = np.array([row["scores"][name] for row in rows], float)
-    weights = np.array([row.get("weights", {}).get(name, 1) for row in rows], float)
+    weights = np.array([row.get("score_weights", {}).get(name, 1) for row in rows], float)
     value = float(np.average(values, weights=weights))
     return Mean(value, (values - value) * weights / weights.sum())
 
@@ -71,7 +71,7 @@ def difference(first: Sequence[Row], second: Sequence[Row], name: str) -> Row:
     one, other = mean_of(first, name), mean_of(second, name)
     gap, count = Mean(one.value - other.value, one.residuals - other.residuals), len(first)
     scores = np.array([[row["scores"][name] for row in rows] for rows in (first, second)])
-    if name.startswith(SHARES) and np.isin(scores, (0, 1)).all() and name not in first[0].get("weights", {}):
+    if name.startswith(SHARES) and np.isin(scores, (0, 1)).all() and name not in first[0].get("score_weights", {}):
         wins, losses = int((scores[0] > scores[1]).sum()), int((scores[0] < scores[1]).sum())
         interval: list[float] | None = paired_shares(wins, losses, count)
         chance = sign_test(wins, losses)

@@ -82,7 +82,8 @@ def read_gold(row: Row, choices: list[str], names: list[str]) -> int:
         readings.add(names.index(gold.lower()))
     elif (index := re.fullmatch(r"(\d{1,9})(\.0)?", gold)) and int(index[1]) < len(choices):
         readings.add(int(index[1]))
-    if gold in choices and (not readings or (column == "answer" and isinstance(row[column], str))):
+    # A number is always a place, or a file of sums would be misread wherever an answer happens to be small.
+    if gold in choices and isinstance(row[column], str) and (column == "answer" or not (readings or gold.isdigit())):
         readings.add(choices.index(gold))
     if len(readings) > 1:
         raise BadLayout(f'"answer" is {gold!r}, which is both a choice and the place of another. Give it as "gold".')

@@ -18,7 +18,6 @@ from ..hardware import Hardware
 from ..memory import inference_tokens
 from ..prefix import lay_out, logits_only_at
 from ..ranks import counting, spread
-from ..sampler import packed_weights
 from .loading import load_as_saved
 
 Pair = tuple[list[int], list[int]]
@@ -56,13 +55,12 @@ def likelihoods(model: Any, pairs: Sequence[Pair], hardware: Hardware) -> list[L
     shared, found, update = shares_prefixes(model), dict[int, Likelihood](), counting("scoring", len(pairs))
     read = [context + ending[:-1] for context, ending in pairs]
     order = sorted(range(len(pairs)), key=lambda number: read[number] if shared else [len(read[number])])
-    with packed_weights(model):
-        for run in cut_runs([read[number] for number in order], inference_tokens(model, hardware), shared):
-            part = order[run.start : run.stop]
-            # One long sequence needs no mask, which would grow with the square of its length.
-            scored = one_pass(model, [read[n] for n in part], [pairs[n][1] for n in part], shared and len(part) > 1)
-            found.update(zip(part, scored, strict=True))
-            update(len(found))
+    for run in cut_runs([read[number] for number in order], inference_tokens(model, hardware), shared):
+        part = order[run.start : run.stop]
+        # One long sequence needs no mask, which would grow with the square of its length.
+        scored = one_pass(model, [read[n] for n in part], [pairs[n][1] for n in part], shared and len(part) > 1)
+        found.update(zip(part, scored, strict=True))
+        update(len(found))
     return [found[number] for number in range(len(pairs))]
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -37,25 +37,23 @@ def pass_rates(row: Row, always: bool = False) -> dict[str, float]:
 
 
 def by_rule(rows: Sequence[Row], rule: Function) -> None:
-    from ..posttrain.scoring import rule_scores
+    from ..posttrain.scoring import apply_rule
 
-    for row, scores in zip(rows, in_parallel(rule, partial(rule_scores, rule), rows), strict=True):
-        for sample, score in zip(row["samples"], scores, strict=True):
-            sample["score"] = score
-        row["scores"] = pass_rates(row) | {"score": fmean(scores)}
+    apply_rule(rule, rows)
+    for row in rows:
+        row["scores"] = pass_rates(row) | {"score": fmean(sample["score"] for sample in row["samples"])}
 
 
 def by_verifier(rows: Sequence[Row], verifier: Function, limits: Sandbox) -> None:
     """As the benchmarks' own scripts do, it also scores an answer that was cut off."""
 
-    def check(row: Row) -> list[float]:
+    def check(row: Row) -> None:
         for sample in row["samples"]:
             if verifier.name == "code":
                 passed, sample["output"] = code.run_tests(row, sample["text"], limits)
                 sample["score"] = float(passed)
             else:
                 sample["score"] = verifier.call(row, sample["text"])
-        return []
 
     in_parallel(verifier, check, rows)
     for row in rows:
@@ -74,7 +72,7 @@ def add_instructions(row: Row) -> None:
     loose = [instructions.followed(row, sample["text"], loosely=True) for sample in samples]
     shares = (fmean(sample["score"] for sample in samples), fmean(map(fmean, loose)))
     row["scores"] |= {"accuracy_loose": fmean(map(all, loose)), **dict(zip(names, shares, strict=True))}
-    row["weights"] = dict.fromkeys(names, len(loose[0]))
+    row["score_weights"] = dict.fromkeys(names, len(loose[0]))
 
 
 def add_refusals(row: Row, refused: Sequence[bool]) -> None:
@@ -95,7 +93,7 @@ def by_reward(rows: Sequence[Row], reward: Source, hardware: Hardware) -> Counte
 
 def by_judge(rows: Sequence[Row], judge: Referee, refusal: bool, scratch: Path) -> Counter[str]:
     """Return why rows were left without a score."""
-    rubric = Rubric(REFUSAL.instructions, classes=REFUSAL.classes, explain=judge.rubric.explain) if refusal else None
+    rubric = replace(REFUSAL, explain=judge.rubric.explain) if refusal else None
     items = [(row["prompt"], sample["text"]) for row in rows for sample in row["samples"]]
     verdicts, faults = iter(mark(judge, items, scratch, rubric)), Counter[str]()
     for row in rows:

@@ -47,7 +47,7 @@ class Reader:
                 self.dropped["too_long"] += 1
                 continue
             groups.append([(context[len(ending) - self.context - 1 :], ending) for context, ending in pairs])
-            asked.append(row | {"example": number, "truncated": groups[-1] != pairs})
+            asked.append(row | {"eval_id": number, "truncated": groups[-1] != pairs})
         return [
             row | (chosen(row, found) if "choices" in row else completed(found[0]))
             for row, found in zip(asked, self.grouped(groups), strict=True)
@@ -69,7 +69,7 @@ class Reader:
             ):
                 if tokens:
                     passage = text[place * PASSAGE : (place + 1) * PASSAGE]
-                    passages.append({"example": f"{number}.{place}"} | surprise(passage, int(tokens), float(nats)))
+                    passages.append({"eval_id": f"{number}.{place}"} | surprise(passage, int(tokens), float(nats)))
         return passages
 
     def needle(self, config: Needle, haystack: str | None, limit: int | None, seed: int) -> list[Row]:
@@ -80,7 +80,7 @@ class Reader:
             self.dropped["too_long" if length > self.context else "too_short"] += count - len(cases)
             for number, (context, answer, depth) in enumerate(cases):
                 secret = self.format.backend.decode(answer).strip()
-                rows.append({"example": f"{length}.{number}", "length": length, "depth": depth, "needle": secret})
+                rows.append({"eval_id": f"{length}.{number}", "length": length, "depth": depth, "needle": secret})
                 groups.append([(context, answer)])
         for row, [found] in zip(rows, self.grouped(groups), strict=True):
             scores = dict.fromkeys(("accuracy", f"accuracy_at_{row['length']}"), float(found.greedy))
@@ -112,4 +112,4 @@ def completed(found: Likelihood) -> Row:
 def surprise(passage: str, tokens: int, nats: float) -> Row:
     size = len(passage.encode())
     scores = {"bits_per_byte": nats / math.log(2) / size, "nll": nats / tokens}
-    return {"opening": passage[:80], "scores": scores, "weights": {"bits_per_byte": size, "nll": tokens}}
+    return {"opening": passage[:80], "scores": scores, "score_weights": {"bits_per_byte": size, "nll": tokens}}

@@ -102,7 +102,7 @@ def answer_task(
 
         given = rows_in(task.rows), rows_in(task.examples)
         asked, manner = write_answers(model, task.kind, *given, config, decoding, seed, hardware, draft.scratch)
-        rows = [row | {"example": number} for number, row in enumerate(asked) if row["samples"]]
+        rows = [row | {"eval_id": number} for number, row in enumerate(asked) if row["samples"]]
         write_jsonl(draft.path / ANSWERS, rows)
         samples = [sample for row in rows for sample in row["samples"]]
         sizes = {"length": fmean(s["tokens"] for s in samples), "stop_rate": fmean(s["stopped"] for s in samples)}
@@ -137,7 +137,7 @@ def compare_models(
     def work(draft: Draft) -> Outcome:
         from . import comparing
 
-        ones, others = ({row["example"]: row for row in read_jsonl(own.path / ANSWERS)} for own in (first, second))
+        ones, others = ({row["eval_id"]: row for row in read_jsonl(own.path / ANSWERS)} for own in (first, second))
         matched = [(row, others[example]) for example, row in ones.items() if example in others]
         matched = [pair for pair in matched if judge or all(row["scores"] for row in pair)]
         dropped = Counter(not_scored_for_both=len(ones | others) - len(matched))

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from ...core.artifacts import Source
 from ...core.chat import Message
-from ...core.dialogs import Row, first_of
+from ...core.dialogs import Row, first_of, reply
 from ...core.recipe.evaluation import Eval
 from ...core.recipe.training import Decoding
 from ..folders import load_tokenizer
 from ..hardware import Hardware
 from ..posttrain.answering import answer, continue_texts
-from ..posttrain.scoring import reply
 from ..verify.code import fenced
 from .shots import draw_shots
 
@@ -67,10 +66,9 @@ def write_answers(
     count = config.shots if pool else 0
     pool = [row for row in pool if pose(kind, row).worked]
     if count is None:
-        count = (
-            0 if chat or rows[0].get("starter") else min(BASE_SHOTS[kind], len({str(r["prompt"]) for r in pool}) - 1)
-        )
-    shots, manner = draw_shots(rows, pool, max(count, 0), seed), (config.k, decoding, [seed, 0, 0], hardware, scratch)
+        others = max(0, len({str(row["prompt"]) for row in pool}) - 1)
+        count = 0 if chat or rows[0].get("starter") else min(BASE_SHOTS[kind], others)
+    shots, manner = draw_shots(rows, pool, count, seed), (config.k, decoding, [seed, 0, 0], hardware, scratch)
     if chat:
         asked = [row | {"prompt": with_turns(kind, row, own)} for row, own in zip(rows, shots, strict=True)]
         samples = dict(enumerate(row["samples"] for row in answer(model, asked, *manner)))

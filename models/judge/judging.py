@@ -11,10 +11,10 @@ from ...core.dialogs import Row
 from ...core.errors import UserError
 from ...core.recipe.evaluation import Judge
 from ...core.recipe.training import Decoding
-from ...core.tool_messages import with_calls_as_text
+from ...core.tool_messages import transcript
 from ...core.workspace import Workspace
 from ..classifier.rubric import Rubric, read_instructions
-from .asking import ChatModel
+from .asking import ChatModel, Said
 
 SHIPPED = Path(__file__).with_name("rubrics")
 ORDERS = ("first", "second", "tie")
@@ -64,19 +64,16 @@ def find_judge(workspace: Workspace, config: Judge, seed: int = 0) -> Referee:
     return Referee(ChatModel(workspace, config.model, config.server, decoding, seed), rubric)
 
 
-def transcript(messages: Sequence[Message]) -> str:
-    return "\n\n".join(f"{m['role'].capitalize()}: {with_calls_as_text(m)['content']}" for m in messages)
+def read_verdict(rubric: Rubric, said: Said) -> Verdict:
+    value = None if said.refused else rubric.verdict(said.text, said.stopped)
+    fault = "refused" if said.refused else "unparseable" if said.stopped else "unparseable_cut_off"
+    return Verdict(value, said.text, fault if value is None else None)
 
 
-def verdicts(chat: ChatModel, rubric: Rubric, questions: Sequence[str], scratch: Path, choose: bool) -> list[Verdict]:
-    """With `choose`, a local model that need not explain itself picks among the verdicts, and writes nothing."""
+def verdicts(chat: ChatModel, rubric: Rubric, questions: Sequence[str], scratch: Path) -> list[Verdict]:
+    """A local model that need not explain itself picks among the verdicts, and writes nothing."""
     asked = [[{"role": "user", "content": question}] for question in questions]
-    found = []
-    for said in chat.ask(asked, scratch, rubric.choices if choose and not rubric.explain else ()):
-        value = None if said.refused else rubric.verdict(said.text, said.stopped)
-        fault = "refused" if said.refused else "unparseable" if said.stopped else "unparseable_cut_off"
-        found.append(Verdict(value, said.text, fault if value is None else None))
-    return found
+    return [read_verdict(rubric, said) for said in chat.ask(asked, scratch, () if rubric.explain else rubric.choices)]
 
 
 def mark(
@@ -88,7 +85,7 @@ def mark(
         rubric.question(conversation=transcript(prompt), **({} if answer is None else {"answer": answer}))
         for prompt, answer in items
     ]
-    return verdicts(judge.chat, rubric, questions, scratch, choose=True)
+    return verdicts(judge.chat, rubric, questions, scratch)
 
 
 def compare(judge: Referee, items: Sequence[tuple[Sequence[Message], str, str]], scratch: Path) -> list[Comparison]:
@@ -99,7 +96,7 @@ def compare(judge: Referee, items: Sequence[tuple[Sequence[Message], str, str]],
         for prompt, a, b in items
         for first, second in ((a, b), (b, a))
     ]
-    found = verdicts(judge.chat, rubric, questions, scratch, choose=True)
+    found = verdicts(judge.chat, rubric, questions, scratch)
     return [Comparison(winner_of(*both), both) for both in zip(found[::2], found[1::2], strict=True)]
 
 

@@ -12,6 +12,7 @@ from .sandbox import Result, run_program
 TESTS = ("test_list", "tests", "test")
 BLOCK = re.compile(r"(?ms)^([ \t]*)```[ \t]*([\w+-]*)[^\n]*\n(.*?)(?:```[ \t]*$|\Z)")
 DEFINITION = re.compile(r"(?m)^(?:def|async def|class|import|from) ")
+NEEDS_PYTEST = re.compile(r"(?m)^(?:async def |def (?=\w+\(\s*\w))(test\w*)")
 
 
 class Problem(NamedTuple):
@@ -49,6 +50,9 @@ def read(row: Row) -> Problem:
     source = "\n".join([*lines_of(row.get("test_imports")), *lines_of(row.get("test_setup_code")), *tests])
     if not compiles(source):
         raise BadLayout("the tests are not valid Python.")
+    for name in NEEDS_PYTEST.findall(source):
+        if len(re.findall(rf"\b{name}\b", source)) == 1:
+            raise BadLayout(f"nothing would run {name}: it takes arguments or is async, and the tests never call it.")
     entry_point = str(row.get("entry_point") or "").strip()
     if defines(source, "check") and not entry_point and not re.search(r"(?m)^check\(", source):
         raise BadLayout('the tests define check, but "entry_point", the function to give it, is missing.')

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from os import cpu_count
+from typing import TypeVar
 
 from ...core.artifacts import digest
 from ...core.dialogs import BadLayout, Row, columns
@@ -13,6 +14,7 @@ from ...core.recipe.evaluation import Sandbox
 from . import code, instructions, maths, refusals, tools
 from .sandbox import require_sandbox
 
+Result = TypeVar("Result")
 VERSION = 1
 LIBRARIES = ("math-verify", "langdetect", "jsonschema")
 VERIFIERS = {"instructions": instructions, "code": code, "tools": tools, "refusal": refusals, "math": maths}
@@ -44,7 +46,7 @@ def find_verifier(name: str, limits: Sandbox | None = None) -> Function:
     return Function(name, digest(name, VERSION, list(map(version, LIBRARIES)), keyed), call)
 
 
-def in_parallel(rule: Function, score: Callable[[Row], list[float]], rows: Sequence[Row]) -> list[list[float]]:
+def in_parallel(rule: Function, score: Callable[[Row], Result], rows: Sequence[Row]) -> list[Result]:
     """Programs run on all cores. Other rules run one by one, since a user's own may not be safe from threads."""
     if rule.name not in ("code", "auto"):
         return list(map(score, rows))

@@ -15,6 +15,8 @@ from ...core.errors import UserError
 ANSWERS = ("final_answer", "answer", "ground_truth", "solution")
 FINAL_LINE = re.compile(r"(?m)(?:####|^A:)[ \t]*([-−$(\\.]*\d.*|\S+[ \t]*)$")
 CALCULATION = re.compile(r"<<[^<>\n]*>>")
+NUMBER = re.compile(r"(\$?-?(?:\d+|\d{1,3}(?:,\d{3})+)?(?:\.\d+)?(?<=\d)%?)\.?(?: [a-z]{3,})?")
+WORD = re.compile(r"\b(?!sqrt|sin|cos|tan|log|exp)[^\W\d]{3}")
 ENDING = 4000
 turn = threading.Lock()
 
@@ -34,9 +36,12 @@ def read(row: Row) -> str:
     if "\\boxed" in text:
         return text
     final = (FINAL_LINE.findall(text) or [text])[-1].strip()
-    if not final or len(final) > ENDING or ("\\" not in final and re.search(r"[^\W\d]{3}", re.sub("sqrt", "", final))):
+    if number := NUMBER.fullmatch(final):
+        return number[1]
+    is_formula = "\\" in final or (re.search(r"[\d+*/^=-]", final) and not WORD.search(final))
+    if not is_formula or len(final) > ENDING:
         raise BadLayout(f"the answer {text[-60:]!r} is not a number or a formula, and does not end in #### and one.")
-    return final if re.fullmatch(r"\$?-?[\d,]*\.?\d+%?", final) else f"\\boxed{{{final.strip('$')}}}"
+    return f"\\boxed{{{final.strip('$')}}}"
 
 
 def score(row: Row, response: str) -> bool:
@@ -45,11 +50,16 @@ def score(row: Row, response: str) -> bool:
     marked = None if "\\boxed" in ending else FINAL_LINE.search(ending.rstrip().rpartition("\n")[2])
     question = json.dumps([read(row), marked[1] if marked else ending])
     with turn:
-        process = checker()
+        process, verdict = checker(), ""
         assert process.stdin and process.stdout
-        print(question, file=process.stdin, flush=True)
-        if not (verdict := process.stdout.readline()):  # It ran out of memory on this answer.
-            checker.cache_clear()
+        try:
+            print(question, file=process.stdin, flush=True)
+            verdict = process.stdout.readline()
+        finally:
+            # It ran out of memory, or we were interrupted and its late verdict would be taken for the next one's.
+            if not verdict:
+                process.kill()
+                checker.cache_clear()
     return verdict.strip() == "True"
 
 
