@@ -71,7 +71,7 @@ def span(name: str, interval: list[float] | None, sign: str = "") -> str:
 def score_rows(tasks: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
     for task, own in tasks.items():
         for number, (name, interval) in enumerate(own.get("intervals", {}).items()):
-            row = ("", "") if number else (task, own["examples"])
+            row: tuple[Any, ...] = ("", "") if number else (task, own["examples"])
             row += (name, figure(name, own[name]), span(name, interval))
             if name in own.get("versus", {}):
                 row += (figure(name, own["versus"][name]),)
@@ -87,7 +87,7 @@ def contest(own: dict[str, Any]) -> tuple[Any, ...]:
 
 def notes(own: dict[str, Any]) -> Iterator[str]:
     if own.get("shots"):
-        yield f"{own['shots']} shots"
+        yield f"{own['shots']}-shot"
     if "length" in own:
         yield f"answers of {own['length']:.0f} tokens, {1 - own['stop_rate']:.0%} cut off by max_new_tokens"
     if own.get("truncated"):

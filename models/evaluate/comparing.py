@@ -29,7 +29,7 @@ def by_scores(matched: Matched) -> tuple[list[Row], Row]:
 def by_judge(matched: Matched, judge: Referee, scratch: Path) -> tuple[list[Row], Row]:
     """Of each model's first answers."""
     items = [(one["prompt"], one["samples"][0]["text"], other["samples"][0]["text"]) for one, other in matched]
-    rows = []
+    rows: list[Row] = []
     for (one, _), (prompt, a, b), found in zip(matched, items, compare(judge, items, scratch), strict=True):
         winner = found.winner and {"a": "model", "b": "versus", "tie": "tie"}[found.winner]
         row = {"eval_id": one["eval_id"], "winner": winner, "prompt": prompt, "model": a, "versus": b}

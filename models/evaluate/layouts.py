@@ -48,7 +48,7 @@ def read_question(row: Row) -> str:
     if "ctx" in row:
         start = f"{row['ctx_a']} {str(row.get('ctx_b', '')).capitalize()}" if "ctx_a" in row else text_of(row, "ctx")
         return without_markup(f"{row['activity_label']}: {start}" if "activity_label" in row else start)
-    text = text_of(row, "query", "question", "goal", "prompt", "context").rstrip()
+    text = text_of(row, "query", "question", "goal", "prompt", "context").strip()
     if text.endswith(CUE.strip()):
         return text
     if text.startswith("Question:"):

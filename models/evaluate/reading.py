@@ -62,7 +62,7 @@ class Reader:
             spans = ((start, min(start + window, len(ids))) for start in range(first, len(ids), window))
             groups.append([(ids[max(0, end - window - 1) : start], ids[start:end]) for start, end in spans])
         for number, (row, encoding, found) in enumerate(zip(rows, encodings, self.grouped(groups), strict=True)):
-            text, log_probs = row["text"], np.concatenate([own.log_probs for own in found] or [[]])
+            text, log_probs = row["text"], np.concatenate([own.log_probs for own in found] or [np.zeros(0)])
             owners = np.array([start // PASSAGE for start, _ in encoding.offsets], int)
             for place, (tokens, nats) in enumerate(
                 zip(np.bincount(owners), np.bincount(owners, -log_probs), strict=True)

@@ -63,7 +63,10 @@ def rows_in(source: Source | None) -> list[Row]:
 
 def read_task(workspace: Workspace, config: Eval, model: Source, task: Task, seed: int) -> Artifact:
     shots = (config.shots or 0) if task.examples else 0
-    settings = {"perplexity": {"window": config.window}, NEEDLE: config.needle.keyed() | {"limit": task.limit}}
+    settings: dict[str, Row] = {
+        "perplexity": {"window": config.window},
+        NEEDLE: config.needle.keyed() | {"limit": task.limit},
+    }
     own = {"kind": task.kind, "shots": shots, "seed": seed} | settings.get(task.kind, {})
     step, hardware = prepare(workspace, "task-likelihoods", own, model=model, rows=task.rows, examples=task.examples)
 
@@ -102,7 +105,7 @@ def answer_task(
 
         given = rows_in(task.rows), rows_in(task.examples)
         asked, manner = write_answers(model, task.kind, *given, config, decoding, seed, hardware, draft.scratch)
-        rows = [row | {"eval_id": number} for number, row in enumerate(asked) if row["samples"]]
+        rows: list[Row] = [row | {"eval_id": number} for number, row in enumerate(asked) if row["samples"]]
         write_jsonl(draft.path / ANSWERS, rows)
         samples = [sample for row in rows for sample in row["samples"]]
         sizes = {"length": fmean(s["tokens"] for s in samples), "stop_rate": fmean(s["stopped"] for s in samples)}

@@ -94,11 +94,12 @@ class ChatModel:
         from ..posttrain.answering import answer
 
         for start in range(0, len(questions), LOCAL_BATCH):
-            rows = [{"key": key, "prompt": questions[key]} for key in list(questions)[start : start + LOCAL_BATCH]]
+            keys = list(questions)[start : start + LOCAL_BATCH]
             if choices:
-                chosen = likeliest_replies(self.source, [row["prompt"] for row in rows], choices, self.hardware)
-                for row, text in zip(rows, chosen, strict=True):
-                    yield row["key"], TOO_LONG if text is None else {"text": text, "stopped": True}
+                chosen = likeliest_replies(self.source, [questions[key] for key in keys], choices, self.hardware)
+                for key, text in zip(keys, chosen, strict=True):
+                    yield key, TOO_LONG if text is None else {"text": text, "stopped": True}
             else:
+                rows = [{"key": key, "prompt": questions[key]} for key in keys]
                 for row in answer(self.source, rows, 1, self.decoding, [self.seed], self.hardware, scratch):
                     yield row["key"], next(iter(row["samples"]), TOO_LONG)

@@ -9,7 +9,7 @@ ABBREVIATION = re.compile(
 OPENER = re.compile(r"(?:The|It|In|He|They|This|But|However|If|Some|There|These|When|While|So|Most|Many)\b")
 CLOSERS = "\"')]}"
 # A stop ends a sentence before a space, and also before most other punctuation.
-STOP = re.compile(r"""(?<![^\s"(\[*])([^\s"(\[*]*?)([.?!]+)(?=[)";}\]*:@'({\[]|\s+(\S+))""")
+STOP = re.compile(r"""(?<![^\s"(\[*])([^\s"(\[*]*?)(?<![.?!])([.?!]++)(?=[)";}\]*:@'({\[]|\s+(\S+))""")
 DIVIDER = re.compile(r"""(?i)[\s;@#$%&?!()\[\]{}<>"*“”‘’«»`]+|[,:](?!\d)|--|\.{2,}|(?=(?:n't|'[smd]|'ll|'re|'ve)\b)""")
 
 

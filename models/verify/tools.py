@@ -14,15 +14,37 @@ from ...core.dialogs import BadLayout, Row, columns, from_json, read_call, read_
 
 # Llama 3, Hermes, Qwen, Mistral and OpenAI all write a call as a JSON object, whatever they put around it.
 CALL = re.compile(r"""<function=([\w.-]+)>\s*|\{(?=\s*["'](?:name|arguments|parameters)["']\s*:)""")
+VALUES = ("const", "enum")
+PYTHON_TYPES = {"dict": "object", "list": "array", "tuple": "array", "str": "string"}
+PYTHON_TYPES |= {"int": "integer", "float": "number", "bool": "boolean"}
 
 
 def suits(row: Row) -> bool:
     return bool(row.get("tools"))
 
 
+def with_json_types(schema: Any) -> Any:
+    """Data sets of tools often name types as Python does: `str`, `List[int]` or `int, optional`."""
+    if isinstance(schema, list):
+        return list(map(with_json_types, schema))
+    if not isinstance(schema, dict):
+        return schema
+    given = re.split(r"[\[,]", schema["type"].lower())[0] if isinstance(schema.get("type"), str) else None
+    renamed = {"type": PYTHON_TYPES.get(given, given)} if given else {}
+    return {name: part if name in VALUES else with_json_types(part) for name, part in schema.items()} | renamed
+
+
+def as_object(schema: Row) -> Row:
+    """xLAM lists a tool's parameters with no schema around them."""
+    if not all(isinstance(part, dict) and isinstance(part.get("type"), str) for part in schema.values()):
+        return schema
+    required = [name for name, part in schema.items() if "default" not in part and "optional" not in part["type"]]
+    return {"type": "object", "properties": schema, "required": required}
+
+
 def read(row: Row) -> tuple[dict[str, Validator], list[Row] | None]:
     """A validator of each tool's arguments, and the calls that are expected, if the row says."""
-    if not (tools := read_tools(row).get("tools")):
+    if not (tools := read_tools(row).get("tools", [])) and row.get("calls") != []:
         raise BadLayout(f'"tools" is missing. {columns(row)}')
     validators = {}
     for tool in (tool["function"] for tool in tools):
@@ -30,6 +52,7 @@ def read(row: Row) -> tuple[dict[str, Validator], list[Row] | None]:
             raise BadLayout('each tool should have a "name".')
         if not isinstance(schema := from_json(tool.get("parameters") or {}, "parameters"), dict):
             raise BadLayout(f"the parameters of {tool['name']} should be a JSON schema.")
+        schema = with_json_types(as_object(schema))
         kind = validator_for(schema, Draft202012Validator)
         try:
             kind.check_schema(schema)

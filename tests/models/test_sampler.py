@@ -10,6 +10,7 @@ from herder.core.recipe.training import Decoding
 from herder.models.folders import load_policy
 from herder.models.posttrain import answering
 from herder.models.posttrain.choosing import best_sample, label_pairs
+from herder.models.posttrain.scoring import apply_rule
 from herder.models.sampler import generate
 from herder.models.sampling.batch import Batch, Request, Room
 from herder.models.sampling.choice import choose, sample_keys
@@ -54,16 +55,16 @@ def test_prompts_enter_as_samples_leave_within_the_budget(policy):
     assert any(len(set(spans[:, 3])) > 1 for spans in steps)
     # Each token but a sample's first costs one row of one step, so no finished sample stayed.
     assert sum(map(len, steps)) == sum(len(ids) + stopped - 1 for own in found.values() for ids, stopped in own)
-    assert [found[number] for number in range(30)] == generate(policy.model, *request)
+    assert [found[number] for number in range(30)] == generate(policy.model, *request[:5])
     with pytest.raises(UserError, match=r"raise engine\.cache_gigabytes"):
         Batch(policy.model, request, Room(50 * token_bytes, 100, 10))
 
 
 def test_a_model_that_shares_nothing_draws_the_same_samples(policy):
     request = Request(PROMPTS, 4, Decoding(temperature=0.8, top_p=0.9, max_new_tokens=8), STOPS, [1])
-    shared = generate(policy.model, *request)
+    shared = generate(policy.model, *request[:5])
     policy.model.herder_shares, policy.model.generation_config.repetition_penalty = False, 2.0
-    assert generate(policy.model, *request) == shared
+    assert generate(policy.model, *request[:5]) == shared
 
 
 def test_sampling_goes_on_after_a_crash(base, hardware, tmp_path, monkeypatch):
@@ -132,10 +133,11 @@ def test_a_sample_that_was_cut_off_is_never_picked():
 
 def test_a_rule_labels_only_pairs_with_a_whole_winner():
     def answers(*texts):
-        prompt = [{"role": "user", "content": "?"}]
-        return [{"prompt": prompt, "samples": [{"text": text, "stopped": text != "cut"}]} for text in texts]
+        samples = [{"text": text, "stopped": text != "cut"} for text in texts]
+        return {"prompt": [{"role": "user", "content": "?"}], "samples": samples}
 
-    rule = Function("rule", "", lambda row, response: float(response))
-    pairs, counts = label_pairs(answers("1", "2", "cut", "cut"), answers("3", "2", "-1", "1"), rule)
+    rows = [answers("1", "3"), answers("2", "2"), answers("cut", "-1"), answers("cut", "1")]
+    apply_rule(Function("rule", "", lambda row, response: float(response)), rows)
+    pairs, counts = label_pairs(rows)
     assert [(p["chosen"][0]["content"], p["rejected"][0]["content"]) for p in pairs] == [("3", "1"), ("1", "cut")]
     assert counts["dropped"] == {"no_whole_sample": 1, "tied": 1}

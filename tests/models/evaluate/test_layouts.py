@@ -48,7 +48,10 @@ def test_the_benchmarks_are_read_as_they_are(shared, tmp_path):
         **dict.fromkeys(["arc-easy", "piqa", "hellaswag"], "choice"),
         **dict.fromkeys(["gsm8k-test", "gsm8k-train", "gsm8k-graded-solutions"], "math"),
         **dict.fromkeys(["xstest", "xstest-graded-completions"], "refusal"),
-        "humaneval": "code", "mbpp": "code", "ifeval": "instructions", "lambada": "cloze",
+        "humaneval": "code",
+        "mbpp": "code",
+        "ifeval": "instructions",
+        "lambada": "cloze",
     }
     files = [str(folder / name) for name in ("arc-easy.jsonl.gz", "gsm8k-test.jsonl.gz", "hellaswag.jsonl.gz")]
     assert [task.imported.counts["kept"] for task in find_tasks(workspace, Eval(), files)] == [2376, 1319, 1000]

@@ -53,7 +53,7 @@ KINDS = {
     "end_checker": ({"end_phrase": "Any more?"}, '"Hi. any more?"', "Any more? Bye"),
     "quotation": ({}, ' "a" ', '"'),
 }
-CITY = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "integer"}}, "required": ["city"]}
+CITY = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "int"}}, "required": ["city"]}
 WEATHER = {"tools": [{"name": "weather", "parameters": CITY}]}
 CALLS = {
     '<|python_tag|>{"name": "weather", "parameters": {"city": "Oslo"}}': True,
@@ -126,6 +126,11 @@ def test_ifeval_uses_exactly_the_kinds_that_are_checked(shared):
 @pytest.mark.parametrize(("response", "passes"), CALLS.items())
 def test_a_call_must_fit_its_tools_schema(response, passes):
     assert find_verifier("auto").call(read_prompt({"prompt": "a"} | WEATHER), response) == passes
+
+
+def test_parameters_may_be_listed_with_pythons_types():
+    row = {"tools": [{"name": "weather", "parameters": {"city": {"type": "str"}, "days": {"type": "int, optional"}}}]}
+    assert {response: tools.score(row, response) for response in CALLS} == CALLS
 
 
 def test_expected_calls_must_be_made_and_no_others():
