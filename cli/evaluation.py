@@ -28,10 +28,8 @@ def eval_command(options: Namespace) -> None:
     if not options.out:  # The answers are kept in any case.
         options.workspace = options.workspace or WORKSPACE
     with workspace_for(options, recipe) as workspace:
-        scorer, skip = (
-            find_scorer(options, recipe, workspace),
-            bool(recipe.posttrain and recipe.posttrain.skip_bad_rows),
-        )
+        scorer = find_scorer(options, recipe, workspace)
+        skip = bool(recipe.posttrain and recipe.posttrain.skip_bad_rows)
         pool = bool(scorer) and not isinstance(scorer, Referee)
         tasks = find_tasks(workspace, recipe.eval, options.task, options.limit, skip, pool)
         if (options.rule or options.reward or options.judge) and not any(is_for(scorer, task) for task in tasks):

@@ -63,13 +63,11 @@ class Reader:
             groups.append([(ids[max(0, end - window - 1) : start], ids[start:end]) for start, end in spans])
         for number, (row, encoding, found) in enumerate(zip(rows, encodings, self.grouped(groups), strict=True)):
             text, log_probs = row["text"], np.concatenate([own.log_probs for own in found] or [np.zeros(0)])
-            owners = np.array([start // PASSAGE for start, _ in encoding.offsets], int)
-            for place, (tokens, nats) in enumerate(
-                zip(np.bincount(owners), np.bincount(owners, -log_probs), strict=True)
-            ):
-                if tokens:
-                    passage = text[place * PASSAGE : (place + 1) * PASSAGE]
-                    passages.append({"eval_id": f"{number}.{place}"} | surprise(passage, int(tokens), float(nats)))
+            owners = np.array([min(start, len(text) - 1) // PASSAGE for start, _ in encoding.offsets], int)
+            tokens, nats = np.bincount(owners).tolist(), np.bincount(owners, -log_probs).tolist()
+            for place in np.flatnonzero(tokens):
+                passage = text[place * PASSAGE : (place + 1) * PASSAGE]
+                passages.append({"eval_id": f"{number}.{place}"} | surprise(passage, tokens[place], nats[place]))
         return passages
 
     def needle(self, config: Needle, haystack: str | None, limit: int | None, seed: int) -> list[Row]:

@@ -82,7 +82,7 @@ def gather(
             f"No prompt leaves room for max_new_tokens ({decoding.max_new_tokens}) in the model's context "
             f"({context} tokens). Lower max_new_tokens."
         )
-    journal = scratch / digest(source.key, list(request.seed), request.k, encoded)
+    journal = scratch / digest(source.key, list(request.seed), request.k, decoding.keyed(), encoded)
     done, request = recall(journal), request._replace(prompts=[])
     if left := {index: ids for index, ids in prompts.items() if index not in done}:
         if asking:

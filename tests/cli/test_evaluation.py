@@ -6,8 +6,11 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from herder.core.dialogs import reply
 from herder.core.errors import UserError
+from herder.core.inputs import find_model
 from herder.core.jsonl import read_jsonl
+from herder.models.folders import load_reward_model, save_model
 from herder.models.verify.sandbox import require_sandbox
 
 SIDES = ("answers", "versus")
@@ -162,6 +165,22 @@ def test_a_rule_scores_all_prompts_together_beside_a_benchmark(herder, base, jso
     assert set(found["tasks"]) == {"prompts", "quiz"} and found["data"]["dropped"] == {"duplicate": 2}
     assert max(row["samples"][0]["tokens"] for row in saved) == 5
     assert found["metrics"]["pass_rate"] == fmean(row["samples"][0]["stopped"] for row in saved)
+
+
+def test_a_reward_model_scores_each_answer_as_stock_transformers_does(herder, base, jsonl):
+    reward = load_reward_model(find_model(base), "cpu", trained=False)
+    save_model(reward.model, reward.format.tokenizer, Path("rm"), "rm")
+    found = herder("eval", base, "--task", jsonl("a.jsonl", PROMPTS), "--reward", "rm", "--out", "out", *SHORT)
+    dialogs = [row["prompt"] + reply(row["samples"][0]["text"]) for row in read_jsonl("out/answers.jsonl")]
+    rewards = [reward.model(torch.tensor([reward.format.whole(dialog)])).logits.item() for dialog in dialogs]
+    assert found["metrics"]["reward"] == found["tasks"]["prompts"]["reward"] == pytest.approx(fmean(rewards), abs=1e-4)
+
+
+@pytest.mark.slow
+def test_two_ranks_give_the_scores_of_one(herder, base, jsonl):
+    command = ["eval", base, "--task", jsonl("quiz.jsonl", QUESTIONS)]
+    one, two = (herder(*command, "--out", n, "--set", f"engine.ranks={n}")["tasks"]["quiz"]["nll"] for n in (1, 2))
+    assert one == pytest.approx(two, 1e-5)
 
 
 @pytest.mark.parametrize(
