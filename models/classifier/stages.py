@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...core.answers import Answers
-from ...core.artifacts import Artifact, Draft, Outcome, Step, digest
+from ...core.artifacts import Artifact, Draft, Outcome, Step
 from ...core.classifiers import SAMPLE_CHARACTERS
 from ...core.errors import UserError
-from ...core.files.remote import redact
 from ...core.inputs import find_inputs, find_model
 from ...core.jsonl import read_jsonl, write_jsonl
 from ...core.recipe.classifiers import Classifier, Examples, Labelling
+from ...core.recipe.training import Decoding
 from ...core.workspace import Workspace
 from ..hardware import choose_hardware
+from ..judge.asking import ChatModel
 from . import examples, labelling
 from .rubric import Rubric
 from .sample import sample_documents
@@ -30,26 +29,15 @@ class Labeller:
         if not config.model:
             raise UserError("Name the chat model that labels, with --model.")
         self.workspace, self.config, self.rubric = workspace, config, Rubric.read(config)
-        self.name = Path(config.model).name if Path(config.model).is_absolute() else config.model
-        self.identity: dict[str, Any] = {"max_new_tokens": config.max_new_tokens, "temperature": config.temperature}
-        self.identity |= {"seed": seed} if config.temperature else {}
-        if config.server:
-            # Not the address, so that answers outlive a server's move. A file that is served counts by its content.
-            own = Path(config.model).is_absolute() and Path(config.model).exists()
-            self.identity["model"] = find_inputs(workspace, [config.model]).key if own else redact(config.model)
-            self.ask = partial(labelling.ask_server, config, seed)
-        else:
-            model, hardware = find_model(config.model), choose_hardware(workspace.engine)
-            self.identity |= {"model": model.key, "precision": hardware.precision}
-            self.ask = partial(labelling.ask_here, config, seed, model, hardware)
+        decoding = Decoding(temperature=config.temperature, max_new_tokens=config.max_new_tokens)
+        self.chat = ChatModel(workspace, config.model, config.server, decoding, seed)
 
     def label(self, corpus: Artifact) -> Artifact:
         def work(draft: Draft) -> Outcome:
-            documents = sample_documents(corpus, self.config.documents, max(self.rubric.characters, SAMPLE_CHARACTERS))
-            answers = Answers(self.workspace.root / "answers" / digest(self.identity))
-            return labelling.label(documents, self.rubric, self.name, self.ask, answers, draft)
+            documents = sample_documents(corpus, self.config.documents, max(self.config.characters, SAMPLE_CHARACTERS))
+            return labelling.label(documents, self.rubric, self.chat, draft)
 
-        settings = asdict(self.rubric) | {"documents": self.config.documents, "labeller": self.identity}
+        settings = asdict(self.rubric) | {"documents": self.config.documents, "labeller": self.chat.identity}
         return self.workspace.build("labels", Step("labels", 1, settings, {"documents": corpus.key}), work)
 
 
