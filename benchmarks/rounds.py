@@ -1,6 +1,6 @@
-"""Run the preset `smollm2-135m`, and score each round's model and the control on IFEval's own prompts.
+"""Run the preset `smollm2-135m`, and score round 0, the model kept and the control on IFEval's own prompts.
 
-    python benchmarks/rounds.py ../shared/data/benchmarks/ifeval.jsonl.gz [--workspace DIR]
+    python benchmarks/rounds.py ../shared/data/benchmarks/ifeval.jsonl.gz [--workspace DIR] [--every-round]
 
 It prints the table of docs/smollm2.md. Whatever the workspace already has is not run again.
 """
@@ -43,6 +43,7 @@ def main():
     parser.add_argument("ifeval")
     parser.add_argument("--workspace", type=Path, default="herder-workspace")
     parser.add_argument("--max-new-tokens", type=int, default=64)
+    parser.add_argument("--every-round", action="store_true", help="each model takes about three minutes")
     options = parser.parse_args()
     run = run_recipe(load_recipe("smollm2-135m"), options.workspace, "smollm2-135m")["post_training"]
     workspace, config = Workspace(options.workspace), Eval(max_new_tokens=options.max_new_tokens)
@@ -59,7 +60,8 @@ def main():
         shares = [row["reward_accuracy"], row["random_pass_rate"], row["picked_pass_rate"], before["pass_rate"]]
         shares.append(after["pass_rate"] if "dpo" in row["counts"] else None)
         kl = "" if row["kl"] is None else f"{row['kl']:.2f}"
-        show(row["round"], row["pairs"] or "", *map(percent, shares), f"{after['length']:.0f}", kl, ifeval(row))
+        scored = ifeval(row) if options.every_round or row["round"] in (0, run["best_round"]) else ""
+        show(row["round"], row["pairs"] or "", *map(percent, shares), f"{after['length']:.0f}", kl, scored)
     print(f"\nOn the test prompts, round {run['best_round']} passes {run['test']['pass_rate']:.0%}.")
     print(f"The control passes {run['control']['pass_rate']:.0%}, and {ifeval(run['control'])} of IFEval.")
 

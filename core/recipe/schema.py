@@ -59,7 +59,7 @@ class Recipe(Section):
         if self.pretrain and self.posttrain:
             context = max(phase.length for phases in stages(self.pretrain).values() for phase in phases)
             for name in ["sampling", "evaluation", *([] if self.posttrain.preferences.files else ["preferences"])]:
-                if getattr(self.posttrain, name).max_new_tokens >= context:
+                if getattr(self.posttrain, name).within(context).max_new_tokens >= context:
                     raise ValueError(f"posttrain.{name}.max_new_tokens must be below pretraining's length, {context}")
         return self
 

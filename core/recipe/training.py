@@ -8,6 +8,7 @@ from .endpoint import Endpoint
 from .fields import Count, CountOrZero, Positive, Section, read_list
 
 Strength = Literal["significantly_better", "better", "slightly_better", "marginally_better"]
+NEW_TOKENS = 512
 
 
 class Lora(Section):
@@ -74,9 +75,15 @@ class Decoding(Section):
     temperature: Annotated[float, Field(ge=0)] = 1.0
     """0 always takes the likeliest token."""
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
-    max_new_tokens: Count = 512
+    max_new_tokens: Count = NEW_TOKENS
+    """For a model whose context is no longer than the default, that is half of its context."""
     system: str | None = None
     """A system prompt for prompts that have none. It steers the samples and is not trained on."""
+
+    def within(self, context: int) -> Self:
+        if self.max_new_tokens == NEW_TOKENS >= context:
+            return self.model_copy(update={"max_new_tokens": context // 2})
+        return self
 
 
 class Sampling(Decoding):

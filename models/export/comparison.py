@@ -29,6 +29,7 @@ def sample_both(
 ) -> list[Row]:
     """Each prompt that fits, with a sample from before and one from after. They share their random numbers."""
     loaded = load_policy(model, hardware.device, hardware.dtype)
+    decoding = decoding.within(loaded.context)
     encoded = [(row, loaded.format.prompt(row["prompt"], row.get("tools"))) for row in rows]
     fitting = [(row, ids) for row, ids in encoded if len(ids) + decoding.max_new_tokens <= loaded.context]
     before = sample_texts(loaded, prompts := [ids for _, ids in fitting], decoding, seed)

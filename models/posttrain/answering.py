@@ -75,7 +75,8 @@ def gather(
     until: Sequence[str] | None = None,
     asking: Callable[[Prompts, Request], Answers] | None = None,
 ) -> list[list[Row]]:
-    encoded, decoding, context = request.prompts, request.decoding, context_length(read_config(source))
+    context = context_length(read_config(source))
+    encoded, decoding = request.prompts, request.decoding.within(context)
     prompts = {index: ids for index, ids in enumerate(encoded) if len(ids) + decoding.max_new_tokens <= context}
     if not prompts:
         raise UserError(
@@ -83,7 +84,7 @@ def gather(
             f"({context} tokens). Lower max_new_tokens."
         )
     journal = scratch / digest(source.key, list(request.seed), request.k, decoding.keyed(), encoded)
-    done, request = recall(journal), request._replace(prompts=[])
+    done, request = recall(journal), request._replace(prompts=[], decoding=decoding)
     if left := {index: ids for index, ids in prompts.items() if index not in done}:
         if asking:
             record(journal / "server.jsonl", asking(left, request), len(left))

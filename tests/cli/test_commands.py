@@ -87,10 +87,12 @@ def test_each_training_stage_runs_alone(herder, base, data):
     assert herder("chat", "dpo", "--prompt", "Name some fruits.", *SHORT)["messages"][1]["role"] == "assistant"
 
 
-def test_post_training_runs_on_labelled_files_and_an_existing_model(herder, base, data):
-    files = ["--model", base, "--dialogs", data[0], "--data", data[1], "--out", "out"]
-    settings = ["--set", "posttrain={rounds: 2, sft: {steps: 20, learning_rate: 0.01}, sampling: {k: 2}}", *SHORT]
-    run = herder("posttrain", *files, *settings)["post_training"]
-    assert [row["pairs"] for row in run["rounds"]] == [None, 4, 4]
-    assert [row["counts"]["reward"]["kept"] for row in run["rounds"][1:]] == [4, 8]
-    assert "reward" in run["test"] and Path("out/model/chat_template.jinja").exists()
+def test_post_training_needs_only_a_model_and_pairs_and_its_output_can_be_exported(herder, make_base, data):
+    model = make_base(num_hidden_layers=3, max_position_embeddings=64)
+    run = herder("posttrain", "--model", model, "--data", data[1], "--out", "out", "--set=posttrain.rounds=2")
+    rounds = run["post_training"]["rounds"]
+    assert [row["pairs"] for row in rounds] == [None, 4, 4]
+    assert [row["counts"]["reward"]["read"] for row in rounds[1:]] == [4, 8]
+    assert "reward" in run["post_training"]["test"] and Path("out/model/chat_template.jinja").exists()
+    assert herder("export", "out", "--fp8", "--out", "shipped")["metrics"]["rewards"]["prompts"] == 8
+    assert "pairs.jsonl" in (card := Path("shipped/model/README.md").read_text()) and "On 8 test prompts" in card
