@@ -1,0 +1,1 @@
+"""Small experiments that decide what to train. Each ends in a table, a plot, and settings for a recipe."""
