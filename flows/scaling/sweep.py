@@ -10,6 +10,7 @@ import numpy as np
 from ...core.artifacts import Source
 from ...core.errors import UserError
 from ...core.progress import announce
+from ...core.recipe.scaling import Sweep
 from ...core.recipe.schema import Recipe
 from ...core.workspace import Workspace
 from ...models.pretrain.endings import Diverged
@@ -24,7 +25,9 @@ from .lab import Lab
 
 Row = dict[str, Any]
 FEWEST_STEPS = 20
-BUDGETS = 4
+GROWTH = (1, 2, 4, 8)
+ROOM = 2.5
+"""The longest runs have about so many times the tokens of the last minimum."""
 
 
 def small_run(_: Workspace, lab: Lab, settings: dict[str, Any]) -> Row:
@@ -74,16 +77,19 @@ def isoflop_line(workspace: Workspace, lab: Lab, budget: float, guess: float, mo
             rows.insert(0, run(rungs[first]))
         elif side < 0 and first + len(rows) < len(rungs):
             rows.append(run(rungs[first + len(rows)]))
-        elif side > 0 and line.beyond and rungs[0] != design.models[0]:
-            lab.notices.append(f"At {budget:.3g} FLOPs, a smaller model would need more than mix.max_epochs allows.")
+        else:
+            if line.beyond > 0 and rungs[0] != design.models[0]:
+                lab.notices.append(f"At {budget:.3g} FLOPs, a smaller model needs more than mix.max_epochs allows.")
             break
     return rows
 
 
 def default_budgets(design: Design, most: int) -> list[float]:
-    """From the least at which the best size should have smaller ones beside it."""
-    least = ladder(design.models, 1.4)[2].usual_flops
-    return [float(rounded(least, 1) * 2**step) for step in range(BUDGETS)]
+    """From the least at which the best size should have smaller ones beside it, or less if the corpus is small."""
+    least = float(rounded(ladder(design.models, Sweep().spacing)[2].usual_flops, 1))
+    while least > design.models[0].usual_flops and ROOM * design.usual_tokens(least * GROWTH[-1]) > most:
+        least /= 2
+    return [least * factor for factor in GROWTH]
 
 
 def check_prediction(workspace: Workspace, lab: Lab, fitted: Fitted, budget: float, most: int) -> Row | None:

@@ -41,23 +41,20 @@ class Line:
     @property
     def beyond(self) -> int:
         """1 if the minimum lies at more tokens than any run has, -1 if at fewer, and 0 if among them."""
-        for side, end in zip((-1, 1), self.parabola.domain, strict=True):
-            if self.vertex[0] == end:
-                return side
-            # A parabola turns up within the runs even where the loss only flattens. The last three sizes tell.
-            inward = np.abs(np.log(self.tokens) - end)
-            if inward[self.loss.argmin()] == inward.min():
-                near = inward <= np.unique(inward)[2]
-                last = Line(self.flops, self.tokens[near], self.loss[near])
-                if last.vertex[0] == end:
-                    return side
-        return 0
+        if self.vertex[0] in self.parabola.domain:
+            return 1 if self.vertex[0] == self.parabola.domain[1] else -1
+        # A parabola turns up within the runs even where the loss only flattens. Then the last run is still the best.
+        nearest = np.abs(np.log(self.tokens) - self.vertex[0]).argmin()
+        return 0 if self.side_of(nearest) == (side := self.side_of(self.loss.argmin())) else side
 
     @property
     def wanting(self) -> int:
         """The side on which another run would help, as in `beyond`. The lowest loss should have runs on both."""
-        best = self.tokens[self.loss.argmin()]
-        return self.beyond or int(best == self.tokens.max()) - int(best == self.tokens.min())
+        return self.beyond or self.side_of(self.loss.argmin())
+
+    def side_of(self, run: np.intp) -> int:
+        """1 for the longest run, -1 for the shortest, and 0 for any other."""
+        return int(self.tokens[run] == self.tokens.max()) - int(self.tokens[run] == self.tokens.min())
 
     @property
     def fault(self) -> str | None:

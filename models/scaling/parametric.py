@@ -53,7 +53,7 @@ class Surface:
         def errors(own: np.ndarray) -> np.ndarray:
             return np.log(terms(own).sum(0)) - loss
 
-        return least_squares(errors, start, slopes, BOUNDS, loss="huber", f_scale=DELTA, gtol=1e-12)
+        return least_squares(errors, start, slopes, BOUNDS, loss="huber", f_scale=DELTA, gtol=1e-12, max_nfev=150)
 
     @property
     def falls(self) -> bool:

@@ -14,6 +14,8 @@ SMALLEST, LARGEST, STEP = 2_000, 10**13, 1.02
 FFN_WIDTHS = 3.5
 TOKENS_PER_PARAMETER = 20
 """Chinchilla's. It only says where a search begins."""
+WARMUP_STEPS = 150
+"""With the usual twentieth of a short run, some models stick at the tokens' frequencies, and others by chance do not."""
 SHORTEST, LONGEST, SEQUENCES = 64, 2048, 8
 
 
@@ -90,12 +92,16 @@ class Design:
     def settings(self, size: int, tokens: float, batch: int | None = None) -> dict[str, Any]:
         """A recipe's `pretrain` section, with whole steps. It spells out what `size` implies, to override any other."""
         batch = batch or self.batch_for(tokens)
+        steps = max(1, round(tokens / batch))
+        optimizer = {"peak_rate": self.peak_rate or rate_for(size)} | self.optimizer
+        if steps < 20 * WARMUP_STEPS:
+            optimizer["warmup_steps"] = min(WARMUP_STEPS, steps // 2)
         ramp = [{"batch_tokens": batch, "length": self.length}]
         return {
             "size": size,
             "model": dimensions_for(size) | self.shape,
-            "optimizer": {"peak_rate": self.peak_rate or rate_for(size)} | self.optimizer,
-            "initial": {"tokens": batch * max(1, round(tokens / batch)), "ramp": ramp},
+            "optimizer": optimizer,
+            "initial": {"tokens": batch * steps, "ramp": ramp},
         }
 
     def spend(self, flops: float, tokens: float) -> dict[str, Any]:
