@@ -8,13 +8,14 @@ from typing import Any
 from ..core.artifacts import Source
 from ..core.errors import UserError
 from ..core.files.remote import redact
-from ..core.inputs import find_inputs, find_tokens
+from ..core.inputs import find_tokens, lies_in
 from ..core.publish import publish, with_sizes
 from ..core.recipe.corpus import Corpus
 from ..core.recipe.schema import Recipe
 from ..core.storage import place
 from ..core.workspace import Workspace
 from ..flows.scaling.findings import Findings, record
+from ..models.pretrain.endings import Diverged
 from . import findings as display
 from .corpora import corpus_recipe
 from .options import recipe_from, report, workspace_for
@@ -24,6 +25,9 @@ Show = Callable[[dict[str, Any]], None]
 
 def conclude(options: Namespace, recipe: Recipe, find: Callable[[Workspace], Findings], show: Show) -> None:
     """The findings stand at the top of the manifest, so `--json` has them in one place with `--out` and without."""
+    given = options.runs if "runs" in options else options.corpus
+    if options.out and lies_in(given, place(options.out)):
+        raise UserError(f"The results would replace their own input, {given}. Name another folder for them.")
     with workspace_for(options, recipe) as workspace:
         result = (findings := find(workspace)).summary()
         if options.out:
@@ -37,7 +41,10 @@ def experiment(
     options: Namespace, recipe: Recipe, flow: Callable[[Workspace, Recipe, Source], Findings], show: Show
 ) -> None:
     tokens = find_tokens(options.corpus)
-    conclude(options, recipe, lambda workspace: flow(workspace, recipe, tokens), show)
+    try:
+        conclude(options, recipe, lambda workspace: flow(workspace, recipe, tokens), show)
+    except Diverged as error:
+        raise UserError(f"{str(error).partition(' Lower ')[0]} Set a lower scaling.peak_rate.") from None
 
 
 def fit(options: Namespace) -> None:
@@ -45,8 +52,6 @@ def fit(options: Namespace) -> None:
 
     settings = {"scaling.fit.method": options.method, "scaling.fit.drop_highest": options.drop_highest}
     recipe = recipe_from(options, settings | {"scaling.budget": options.budget})
-    if options.out and place(options.out) in (place(options.runs), place(options.runs).parent):
-        raise UserError(f"The results would replace their own input, {options.runs}. Name another folder for them.")
     conclude(options, recipe, lambda _: fit_table(options.runs, recipe.scaling), display.law)
 
 

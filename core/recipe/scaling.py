@@ -83,7 +83,7 @@ class Probe(Section):
     size: Size | None = None
     """As in `pretrain.size`. By default one that suits twice `tokens`."""
     start: OptionalModel = None
-    """A half-trained Llama of your own. `tokens` then only warm its optimizer up, and are a tenth by default."""
+    """A half-trained Llama of your own, to anneal in place of the small ones."""
     seeds: Annotated[Count, Field(ge=2)] = 5
 
     @model_validator(mode="after")
@@ -105,7 +105,7 @@ class Scaling(Section):
     validation_tokens: Count = 65_536
     """Held-out tokens of each group that a model is measured on, at most."""
     tasks: Files = ()
-    """Multiple-choice benchmarks. A sweep predicts them, and a probe is judged by them."""
+    """Multiple-choice or cloze benchmarks, or plain texts. A sweep predicts them, and a probe is judged by them."""
     examples: Count | None = None
     """Use only so many of each task."""
     confidence: Annotated[float, Field(ge=0.5, le=0.9999)] = 0.99

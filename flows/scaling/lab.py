@@ -14,12 +14,15 @@ from ...core.recipe.mix import Mix
 from ...core.recipe.pretrain import Pretrain
 from ...core.recipe.schema import Recipe
 from ...core.workspace import Workspace
+from ...models.evaluate.stages import evaluate_task
+from ...models.evaluate.tasks import Task, find_tasks
 from ...models.pretrain.stages import pretrain, validate
 from ...models.scaling.shards import PIECE, count_vocabulary, cut_corpus
 from ...models.scaling.sizes import Design, length_for
 from ...pipelines.tokens.stages import check_budget, weigh_mix
 
 USUAL_TOKENS = 1_000_000
+LIKELIHOODS, SCORES = ("choice", "cloze", "perplexity"), ("nll", "accuracy")
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,19 @@ def tidy(weights: dict[str, float]) -> dict[str, float]:
     return {group: float(f"{weight / sum(weights.values()):.3g}") for group, weight in weights.items()}
 
 
+def tasks_of(workspace: Workspace, recipe: Recipe) -> list[Task]:
+    config = recipe.scaling
+    tasks = find_tasks(workspace, recipe.eval, config.tasks, config.examples) if config.tasks else []
+    if others := [f"{task.name} is of the kind {task.kind}" for task in tasks if task.kind not in LIKELIHOODS]:
+        raise UserError(f"{'; '.join(others)}. Small models need multiple choice, cloze or plain text, which have an NLL.")
+    return tasks
+
+
 class Lab:
-    def __init__(self, workspace: Workspace, recipe: Recipe, corpus: Source, tokens: float) -> None:
+    def __init__(self, workspace: Workspace, recipe: Recipe, corpus: Source, tokens: float, tasks: Sequence[Task] = ()) -> None:
         """`tokens` are those of the shortest runs, roughly."""
         self.workspace, self.recipe, self.config = workspace, recipe, recipe.scaling
-        given = recipe.pretrain or Pretrain()
+        self.tasks, given = tasks, recipe.pretrain or Pretrain()
         self.design = Design(
             count_vocabulary(Path(corpus.path)),
             self.config.length or length_for(tokens),
@@ -105,12 +116,16 @@ class Lab:
         config = config.model_copy(update={"annealing": None})
         return pretrain(self.workspace, config, Mix(), self.tokens, {"initial": mix}, seed)[0]
 
-    def measure(self, trained: Artifact, weights: Mapping[str, float], with_tasks: bool = True) -> Measured:
+    def measure(self, trained: Artifact, weights: Mapping[str, float]) -> Measured:
         most = self.config.validation_tokens
         found = validate(self.workspace, trained.model, self.tokens, self.mix, self.design.length, most)
         losses = found.metrics["validation_loss"]
         loss = float(np.average(list(losses.values()), weights=[weights.get(group, 0) for group in losses]))
-        return Measured(loss, losses, {})
+        benchmarks = {}
+        for task in self.tasks:
+            metrics = evaluate_task(self.workspace, self.recipe.eval, trained.model, task, self.recipe.seed).metrics
+            benchmarks[task.name] = {name: metrics[name] for name in SCORES if name in metrics}
+        return Measured(loss, losses, benchmarks)
 
     def seeds(self, count: int) -> range:
         return range(self.recipe.seed, self.recipe.seed + count)

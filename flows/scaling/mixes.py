@@ -55,7 +55,7 @@ def weigh_candidate(_: Workspace, lab: Lab, name: str, weights: dict[str, float]
 
 
 def trial(_: Workspace, lab: Lab, config: Pretrain, mix: Artifact, seed: int, target: dict[str, float]) -> Measured:
-    return lab.measure(lab.train(config, mix, seed), target, with_tasks=False)
+    return lab.measure(lab.train(config, mix, seed), target)
 
 
 def plan_runs(lab: Lab, most: int) -> tuple[Pretrain, Pretrain]:

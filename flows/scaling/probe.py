@@ -23,7 +23,7 @@ from ...models.scaling.sizes import nearest, rounded
 from ...pipelines.stages import curate
 from ...pipelines.tokens.stages import tokenize
 from .findings import RUNS, Findings
-from .lab import USUAL_TOKENS, Lab, Measured, mean_losses, tidy
+from .lab import USUAL_TOKENS, Lab, Measured, mean_losses, tasks_of, tidy
 
 CONTROL, GROUP = "control", f"source={CANDIDATE}"
 ANNEALED = 0.25
@@ -146,7 +146,7 @@ def probe(workspace: Workspace, recipe: Recipe, corpus: Source, candidates: dict
     """`candidates` say how each data set is read."""
     settings = recipe.scaling.probe
     candidates = {f"./{name}" if name == CONTROL else name: reading for name, reading in candidates.items()}
-    lab = Lab(workspace, recipe, corpus, settings.tokens or USUAL_TOKENS)
+    lab = Lab(workspace, recipe, corpus, settings.tokens or USUAL_TOKENS, tasks_of(workspace, recipe))
     config = plan_run(lab)
     assert config.annealing
     arms = {CONTROL: Arm(lab.tokens, lab.weigh(lab.named_weights(), "annealing"), {})}

@@ -21,7 +21,7 @@ from ...models.scaling.shards import count_vocabulary
 from ...models.scaling.sizes import Design, Model, ladder, nearest, rounded
 from .findings import RUNS, Findings
 from .fit import SWEEP, findings_of
-from .lab import Lab
+from .lab import Lab, tasks_of
 
 Row = dict[str, Any]
 FEWEST_STEPS = 20
@@ -105,7 +105,8 @@ def check_prediction(workspace: Workspace, lab: Lab, fitted: Fitted, budget: flo
 
 def sweep(workspace: Workspace, recipe: Recipe, corpus: Source) -> Findings:
     config, rough = recipe.scaling, Design(count_vocabulary(Path(corpus.path)), 0)
-    lab = Lab(workspace, recipe, corpus, rough.usual_tokens(min(config.sweep.budgets, default=1)))
+    shortest = rough.usual_tokens(min(config.sweep.budgets, default=1))
+    lab = Lab(workspace, recipe, corpus, shortest, tasks_of(workspace, recipe))
     most, rows = lab.most_tokens(lab.mix), list[Row]()
     budgets = config.sweep.budgets or default_budgets(lab.design, most)
     planned = config.sweep.sizes * sum(budgets) + (config.sweep.check or 0) * budgets[-1]
