@@ -66,13 +66,16 @@ def sweep(folder: Path, data: Path, settings: list[str]) -> None:
     check, budgets = found["check"], ", ".join(f"{own['flops']:.2g}" for own in found["budgets"])
     print(f"{len(found['runs'])} runs. Minima at {budgets} FLOPs, and {len(found['left_out'])} budgets left out.")
     print(f"α = {found['alpha']:.3f}, and its interval {found['intervals']['alpha']}")
-    print(f"At {check['flops']:.2g}: predicted {check['predicted_loss']:.4f}, found {check['loss']:.4f}, {check['error']:+.2%}")
+    print(
+        f"At {check['flops']:.2g}: predicted {check['predicted_loss']:.4f}, found {check['loss']:.4f}, {check['error']:+.2%}"
+    )
 
 
 def probe(folder: Path, data: Path, settings: list[str]) -> None:
     (pages, other_pages), books, chance = halves(web_pages(data)), book_passages(data), random.Random(0)
     corpus = make_corpus(folder, "half-corpus", pages=pages)
     shuffled = [" ".join(chance.sample(words, len(words))) for words in map(str.split, books)]
+    settings = ["scaling.probe.tokens=400K", *settings]
     trials = [
         {"books": books, "shuffled": shuffled},
         dict(zip(("one-half-of-the-books", "the-other-half"), halves(books), strict=True)),
@@ -84,14 +87,18 @@ def probe(folder: Path, data: Path, settings: list[str]) -> None:
         print(f"The control: {found['control']['score']:.4f}, with a deviation of {found['control']['noise']:.4f}")
         for own in [*found["candidates"], *found["pairs"]]:
             names = " against ".join(Path(name).stem for name in (own["name"], own.get("against", "control")))
-            print(f"  {names}: {own['difference']:+.4f} ± {own['interval'][1] - own['difference']:.4f}, {own['verdict']}")
+            print(
+                f"  {names}: {own['difference']:+.4f} ± {own['interval'][1] - own['difference']:.4f}, {own['verdict']}"
+            )
 
 
 def mix(folder: Path, data: Path, settings: list[str]) -> None:
     """From a mix that starves one of its two sources."""
     corpus = make_corpus(folder, "corpus", web=web_pages(data), books=book_passages(data))
     present = "mix.weights={source=web: 9, source=books: 1}"
-    found = herder("scaling", "mix", corpus, "--out", folder / "mix", settings=[present, *settings])
+    found = herder(
+        "scaling", "mix", corpus, "--out", folder / "mix", settings=[present, "scaling.mix.tokens=160K", *settings]
+    )
     for own in found["ranking"]:
         print(f"{own['name']}: {own['loss']:.4f}")
     print({name: found["check"][name] for name in ("candidate", "difference", "interval", "verdict")})

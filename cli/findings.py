@@ -30,13 +30,16 @@ def level(result: dict[str, Any]) -> str:
 
 def law(result: dict[str, Any]) -> None:
     if minima := result["budgets"]:
-        rows = ((f"{m['flops']:.3g}", m["runs"], short(m["tokens"]), short(m["params"]), f"{m['loss']:.4f}") for m in minima)
+        rows = (
+            (f"{m['flops']:.3g}", m["runs"], short(m["tokens"]), short(m["params"]), f"{m['loss']:.4f}") for m in minima
+        )
         table("The minimum of each budget", [">FLOPs", ">runs", ">tokens", ">parameters", ">loss"], rows)
     else:
         formula = "loss = {E:.4g} + {A:.4g} / params^{a:.4f} + {B:.4g} / tokens^{b:.4f}".format(**result["surface"])
         say(f"The parametric fit of {result['counts']['kept']:,} runs: {formula}")
     estimates = [
-        (title, shown(result[name]), span(result["intervals"][name], shown)) for name, (title, shown) in ESTIMATES.items()
+        (title, shown(result[name]), span(result["intervals"][name], shown))
+        for name, (title, shown) in ESTIMATES.items()
     ]
     for task, own in result["benchmarks"].items():
         estimates += [
@@ -62,7 +65,10 @@ def losses(title: str, entries: Sequence[dict[str, Any]]) -> None:
 def mixes(result: dict[str, Any]) -> None:
     check = result["check"]
     losses(f"Validation loss at size {short(result['size'])}, on {short(result['tokens'])} tokens", result["ranking"])
-    losses(f"At size {short(check['size'])}, on {short(check['tokens'])} tokens, over {check['seeds']} seeds", check["mixes"])
+    losses(
+        f"At size {short(check['size'])}, on {short(check['tokens'])} tokens, over {check['seeds']} seeds",
+        check["mixes"],
+    )
     say(f'\nThe loss of "{check["candidate"]}" differs from the present mix\'s by {check["difference"]:+.4f}.')
     if check["interval"]:
         meaning = "within" if check["interval"][0] <= 0 <= check["interval"][1] else "beyond"

@@ -81,7 +81,7 @@ class Probe(Section):
     annealing_tokens: Count | None = None
     """By default a quarter of `tokens`."""
     size: Size | None = None
-    """As in `pretrain.size`. By default one that suits twice `tokens`."""
+    """As in `pretrain.size`. By default one that suits `tokens`."""
     start: OptionalModel = None
     """A half-trained Llama of your own, to anneal in place of the small ones."""
     seeds: Annotated[Count, Field(ge=2)] = 5

@@ -50,12 +50,16 @@ def tasks_of(workspace: Workspace, recipe: Recipe) -> list[Task]:
     config = recipe.scaling
     tasks = find_tasks(workspace, recipe.eval, config.tasks, config.examples) if config.tasks else []
     if others := [f"{task.name} is of the kind {task.kind}" for task in tasks if task.kind not in LIKELIHOODS]:
-        raise UserError(f"{'; '.join(others)}. Small models need multiple choice, cloze or plain text, which have an NLL.")
+        raise UserError(
+            f"{'; '.join(others)}. Small models need multiple choice, cloze or plain text, which have an NLL."
+        )
     return tasks
 
 
 class Lab:
-    def __init__(self, workspace: Workspace, recipe: Recipe, corpus: Source, tokens: float, tasks: Sequence[Task] = ()) -> None:
+    def __init__(
+        self, workspace: Workspace, recipe: Recipe, corpus: Source, tokens: float, tasks: Sequence[Task] = ()
+    ) -> None:
         """`tokens` are those of the shortest runs, roughly."""
         self.workspace, self.recipe, self.config = workspace, recipe, recipe.scaling
         self.tasks, given = tasks, recipe.pretrain or Pretrain()
@@ -95,7 +99,9 @@ class Lab:
         return self.workspace.build("pieces", step, work)
 
     def weigh(self, weights: dict[str, float], phase: str = "initial", tokens: Source | None = None) -> Artifact:
-        config = self.recipe.mix.model_copy(update={"weights": weights, "changes": (), "long_context": {}, "annealing": {}})
+        config = self.recipe.mix.model_copy(
+            update={"weights": weights, "changes": (), "long_context": {}, "annealing": {}}
+        )
         return weigh_mix(self.workspace, config, tokens or self.tokens, phase)
 
     def most_tokens(self, mix: Artifact) -> int:
@@ -109,7 +115,9 @@ class Lab:
 
     def plan(self, settings: dict[str, Any]) -> Pretrain:
         """Models are measured afterwards, all on the present mix's groups, so training measures nothing."""
-        return Pretrain.model_validate({"long_context": None, "annealing": None, "validation": {"tokens": 0}} | settings)
+        return Pretrain.model_validate(
+            {"long_context": None, "annealing": None, "validation": {"tokens": 0}} | settings
+        )
 
     def train(self, config: Pretrain, mix: Artifact, seed: int) -> Artifact:
         """The initial stage only."""

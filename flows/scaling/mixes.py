@@ -64,7 +64,9 @@ def plan_runs(lab: Lab, most: int) -> tuple[Pretrain, Pretrain]:
     growth = math.sqrt(config.check)
     tokens = config.tokens or rounded(min(USUAL_TOKENS, most / growth / 2.2))
     small = design.model(config.size) if config.size else nearest(design.models, "usual_tokens", tokens)
-    large = nearest([own for own in design.models if own.size > small.size], "flops_per_token", growth * small.flops_per_token)
+    large = nearest(
+        [own for own in design.models if own.size > small.size], "flops_per_token", growth * small.flops_per_token
+    )
     longer = config.check * tokens * small.flops_per_token / large.flops_per_token
     return lab.plan(design.settings(small.size, tokens)), lab.plan(design.settings(large.size, longer))
 
@@ -79,7 +81,9 @@ def search_mixes(workspace: Workspace, recipe: Recipe, corpus: Source) -> Findin
     small, large = plan_runs(lab, most[PRESENT])
     needed = max(own.initial.tokens for own in (small, large))
     scarce = [name for name in mixes if most[name] < needed]
-    reasons = [f"{name} gives {most[name]:,} tokens within mix.max_epochs, and a run needs {needed:,}" for name in scarce]
+    reasons = [
+        f"{name} gives {most[name]:,} tokens within mix.max_epochs, and a run needs {needed:,}" for name in scarce
+    ]
     if PRESENT in scarce or len(scarce) == len(candidates):
         raise UserError(f"There is nothing to compare: {'; '.join(reasons)}. Lower scaling.mix.tokens.")
     lab.notices += [f"Left out: {reason}." for reason in reasons]

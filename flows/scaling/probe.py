@@ -43,7 +43,7 @@ def plan_run(lab: Lab) -> Pretrain:
     config, design = lab.config.probe, lab.design
     once = lab.most_tokens(lab.mix) / lab.recipe.mix.max_epochs
     tokens = config.tokens or rounded(min(USUAL_TOKENS, 0.99 * once / (1 + ANNEALED)))
-    settings = design.settings(config.size or nearest(design.models, "usual_tokens", 2 * tokens).size, tokens)
+    settings = design.settings(config.size or nearest(design.models, "usual_tokens", tokens).size, tokens)
     settings["annealing"] = {"tokens": config.annealing_tokens or max(1, int(ANNEALED * tokens)), "checkpoints": 1}
     if config.start:
         rate = {"peak_rate": design.peak_rate} if design.peak_rate else {}
@@ -113,7 +113,11 @@ def judge(runs: dict[str, list[Measured]], arms: dict[str, Arm], confidence: flo
 
     def describe(name: str) -> dict[str, Any]:
         own = {"name": name, "score": fmean(scores[name]), "noise": spread(scores[name]), "scores": scores[name]}
-        return own | {"loss": fmean(run.loss for run in runs[name]), "losses": mean_losses(runs[name]), **arms[name].about}
+        return own | {
+            "loss": fmean(run.loss for run in runs[name]),
+            "losses": mean_losses(runs[name]),
+            **arms[name].about,
+        }
 
     return {
         "measure": "nll" if runs[CONTROL][0].benchmarks else "loss",
@@ -135,7 +139,7 @@ def settings_for(lab: Lab, best: dict[str, Any], reading: Corpus, corpus: Source
     if not best["sources"]:
         lab.notices.append(f"{best['name']} has too many sources to list. Give its rows one `source`: candidate.")
     sources = (re.sub(r"[|*?\[\s,]", "?", name) for name in best["sources"] or ["candidate"])
-    inputs = lab.recipe.corpus and lab.recipe.corpus.inputs or [str(Path(corpus.path).parent)]
+    inputs = (lab.recipe.corpus and lab.recipe.corpus.inputs) or [str(Path(corpus.path).parent)]
     return {
         "corpus": {"inputs": list(map(redact, [*inputs, *reading.inputs]))},
         "mix": {"annealing": tidy(beside(lab, f"source={'|'.join(sources)}"))},
@@ -154,7 +158,9 @@ def probe(workspace: Workspace, recipe: Recipe, corpus: Source, candidates: dict
     for name, reading in candidates.items():
         arms[name] = workspace.flow(name, prepare_candidate, lab, name, reading, wanted)
     workspace.stop_services()
-    seeds = {seed: workspace.flow(f"seed {seed}", one_seed, lab, config, arms, seed) for seed in lab.seeds(settings.seeds)}
+    seeds = {
+        seed: workspace.flow(f"seed {seed}", one_seed, lab, config, arms, seed) for seed in lab.seeds(settings.seeds)
+    }
     runs = {name: [found[name] for found in seeds.values()] for name in arms}
     result = judge(runs, arms, recipe.scaling.confidence)
     result |= {"size": config.size, "tokens": 0 if config.start else config.initial.tokens, "seeds": settings.seeds}
@@ -165,8 +171,14 @@ def probe(workspace: Workspace, recipe: Recipe, corpus: Source, candidates: dict
     def draw(folder: Path) -> None:
         from ...models.scaling.plots import draw_differences
 
-        draw_differences(folder / "probe.svg", {n: [run.columns() for run in runs[n]] for n in result["ranking"]}, CONTROL)
+        draw_differences(
+            folder / "probe.svg", {n: [run.columns() for run in runs[n]] for n in result["ranking"]}, CONTROL
+        )
 
-    rows = [{"data": name, "seed": seed} | run.columns() for seed, found in seeds.items() for name, run in found.items()]
+    rows = [
+        {"data": name, "seed": seed} | run.columns() for seed, found in seeds.items() for name, run in found.items()
+    ]
     counts = add_counts(arms[name].about["counts"] for name in candidates)
-    return Findings("scaling-probe", recipe.scaling.keyed("fit", "sweep", "mix"), result, counts, lab.notices, draw, {RUNS: rows})
+    return Findings(
+        "scaling-probe", recipe.scaling.keyed("fit", "sweep", "mix"), result, counts, lab.notices, draw, {RUNS: rows}
+    )

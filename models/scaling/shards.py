@@ -39,7 +39,7 @@ def cut_corpus(tokens: Path, longest: int, folder: Path) -> None:
         write_pieces(shard, read_table(shard.with_suffix(".parquet")), longest, folder / shard.name)
 
 
-def add_candidate(tokens: Path, candidate: Path, validation: float, longest: int, folder: Path) -> dict[str, int]:
+def add_candidate(tokens: Path, candidate: Path, folder: Path, validation: float, longest: int) -> dict[str, int]:
     """A candidate's document is held out only if the corpus holds it out, by its text or by its URL or id."""
     copy_tree(tokens / "tokenizer", folder / "tokenizer")
     held_out: dict[str, set[object]] = {"lot": set(), "hash": set()}

@@ -20,7 +20,9 @@ SMALL = {"length": 32, "batch_tokens": 128, "peak_rate": 0.02}
 def test_the_search_ranks_mixes_on_the_same_text_and_checks_the_best(herder, corpus):
     candidates = {"even <&>": {"*": 1}, "only general": {"general": 1}}
     search = {"candidates": candidates, "tokens": 3000, "size": 3000, "seeds": 2, "check": 3}
-    found = herder("scaling", "mix", corpus, "--out=mix", "--set=mix.weights={general: 9, code: 1}", mix=search, **SMALL)
+    found = herder(
+        "scaling", "mix", corpus, "--out=mix", "--set=mix.weights={general: 9, code: 1}", mix=search, **SMALL
+    )
     assert [own["name"] for own in found["ranking"]] == ["even <&>", "present", "only general"]
     assert all(own["loss"] == pytest.approx(fmean(own["losses"].values())) for own in found["ranking"])
     assert sorted(found["ranking"][0]["losses"]) == ["code", "general"]
@@ -31,7 +33,11 @@ def test_the_search_ranks_mixes_on_the_same_text_and_checks_the_best(herder, cor
 
 def test_by_default_each_group_is_doubled_and_halved():
     found = variations({"quality=low": 0, "general": 0.5, "math": 0.25, "code": 0.25})
-    assert len(found) == 6 and list(found["more math"].items())[:3] == [("quality=low", 0), ("general", 0.4), ("math", 0.4)]
+    assert len(found) == 6 and list(found["more math"].items())[:3] == [
+        ("quality=low", 0),
+        ("general", 0.4),
+        ("math", 0.4),
+    ]
     assert list(variations({"general": 0.5, "code": 0.5})) == ["more general", "more code"]
 
 
@@ -59,7 +65,9 @@ def test_the_probe_tells_text_from_its_shuffled_words(herder, corpus, recite, js
 
     runs = [read_json(path) for path in Path("probe/.herder/artifacts/pretrain").glob("*/manifest.json")]
     assert sorted(run["metrics"]["stage"] for run in runs) == ["annealing"] * 9 + ["initial"] * 3
-    mixes = [read_json(path)["metrics"]["weights"] for path in Path("probe/.herder/artifacts/mix").glob("*/manifest.json")]
+    mixes = [
+        read_json(path)["metrics"]["weights"] for path in Path("probe/.herder/artifacts/mix").glob("*/manifest.json")
+    ]
     assert [own["source=herder-candidate"] for own in mixes if len(own) == 3] == pytest.approx([0.3, 0.3])
     herder(*words, probe=settings | {"annealing_tokens": "250K"}, **SMALL, fails="Lower scaling.probe.annealing_tokens")
 

@@ -30,10 +30,14 @@ def test_a_spreadsheets_table_is_fitted_and_drawn_without_torch(tmp_path):
     name = "<b>$x^$ & 名"
     rows = [(10**n, 10**m, 2 + 30 / 10 ** (n / 4) + 30 / 10 ** (m / 4)) for n in (6, 7, 8) for m in (8, 9, 10)]
     lines = (f"{n};{d};{loss};{loss / 2};{100 / loss:.1f}%".replace(".", ",") for n, d, loss in rows)
-    (tmp_path / "runs.csv").write_text("\r\n".join([f"Parameters;Tokens;Loss;{name} NLL;{name} accuracy", *lines]), "utf-8-sig")
+    (tmp_path / "runs.csv").write_text(
+        "\r\n".join([f"Parameters;Tokens;Loss;{name} NLL;{name} accuracy", *lines]), "utf-8-sig"
+    )
     code = "import sys; from herder.cli.main import main; sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
     words = ["scaling", "fit", "runs.csv", "--out=law", "--set=scaling.fit.resamples=3"]
-    done = subprocess.run([sys.executable, "-P", "-c", code, *words], cwd=tmp_path, capture_output=True, encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", code, *words], cwd=tmp_path, capture_output=True, encoding="utf-8"
+    )
     assert done.returncode == 0 and "/ params^0.2500" in done.stdout and "Warning" not in done.stderr
     assert name.replace(" ", "_") in ElementTree.parse(tmp_path / "law/benchmarks.svg").getroot().itertext()
 

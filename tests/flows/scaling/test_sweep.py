@@ -70,7 +70,7 @@ def test_a_runs_settings_give_its_loss_in_herder_pretrain(herder, corpus, jsonl)
     workspace = Workspace("work", recipe.engine)
     lab = Lab(workspace, recipe, find_tokens(corpus), 1, tasks_of(workspace, recipe))
     row = small_run(workspace, lab, settings := lab.design.spend(1e9, 5000))
-    Path("pasted.yaml").write_text(as_yaml({"pretrain": settings | {"long_context": None, "annealing": None}}))
+    Path("pasted.yaml").write_text(as_yaml({"pretrain": settings}) + "  long_context: null\n  annealing: null\n")
     theirs = herder("pretrain", corpus, "--recipe=pasted.yaml", "--set=mix.weights={general: 3, code: 1}", "--out=base")
     losses = theirs["metrics"]["validation_loss"]
     assert row["loss"] == pytest.approx(0.75 * losses["general"] + 0.25 * losses["code"], rel=1e-5)
