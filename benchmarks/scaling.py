@@ -66,16 +66,13 @@ def sweep(folder: Path, data: Path, settings: list[str]) -> None:
     check, budgets = found["check"], ", ".join(f"{own['flops']:.2g}" for own in found["budgets"])
     print(f"{len(found['runs'])} runs. Minima at {budgets} FLOPs, and {len(found['left_out'])} budgets left out.")
     print(f"α = {found['alpha']:.3f}, and its interval {found['intervals']['alpha']}")
-    print(
-        f"At {check['flops']:.2g}: predicted {check['predicted_loss']:.4f}, found {check['loss']:.4f}, {check['error']:+.2%}"
-    )
+    print("At {flops:.2g}: predicted {predicted_loss:.4f}, found {loss:.4f}, {error:+.2%}".format(**check))
 
 
 def probe(folder: Path, data: Path, settings: list[str]) -> None:
     (pages, other_pages), books, chance = halves(web_pages(data)), book_passages(data), random.Random(0)
     corpus = make_corpus(folder, "half-corpus", pages=pages)
     shuffled = [" ".join(chance.sample(words, len(words))) for words in map(str.split, books)]
-    settings = ["scaling.probe.tokens=400K", *settings]
     trials = [
         {"books": books, "shuffled": shuffled},
         dict(zip(("one-half-of-the-books", "the-other-half"), halves(books), strict=True)),

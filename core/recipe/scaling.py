@@ -56,7 +56,7 @@ class Search(Section):
     target: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
     """How much the validation loss of each of the present mix's groups counts. By default all count the same."""
     tokens: Count | None = None
-    """Of each small run. By default 1M, or fewer for a small corpus."""
+    """Of each small run. By default 400K, or fewer for a small corpus."""
     size: Size | None = None
     """Of the small models, as in `pretrain.size`. By default one that suits `tokens`."""
     check: Multiple = 4
@@ -77,14 +77,15 @@ class Probe(Section):
     share: Annotated[float, Field(gt=0, lt=1)] = 0.3
     """The candidate's share of the annealing tokens."""
     tokens: Count | None = None
-    """Trained on before annealing, as the first half of a cosine. By default 1M, or fewer for a small corpus."""
+    """Trained on before annealing, as the first half of a cosine. By default 400K, or fewer for a small corpus."""
     annealing_tokens: Count | None = None
-    """By default a quarter of `tokens`."""
+    """By default as many as `tokens`."""
     size: Size | None = None
     """As in `pretrain.size`. By default one that suits `tokens`."""
     start: OptionalModel = None
     """A half-trained Llama of your own, to anneal in place of the small ones."""
-    seeds: Annotated[Count, Field(ge=2)] = 5
+    seeds: Annotated[Count, Field(ge=2)] = 8
+    """Runs of the control and of each candidate. With few, only a difference far beyond the noise is found."""
 
     @model_validator(mode="after")
     def check_start(self) -> Self:

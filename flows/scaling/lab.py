@@ -21,7 +21,6 @@ from ...models.scaling.shards import PIECE, count_vocabulary, cut_corpus
 from ...models.scaling.sizes import Design, length_for
 from ...pipelines.tokens.stages import check_budget, weigh_mix
 
-USUAL_TOKENS = 1_000_000
 LIKELIHOODS, SCORES = ("choice", "cloze", "perplexity"), ("nll", "accuracy")
 
 

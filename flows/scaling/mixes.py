@@ -16,9 +16,9 @@ from ...core.workspace import Workspace
 from ...models.scaling.noise import compare
 from ...models.scaling.sizes import nearest, rounded
 from .findings import RUNS, Findings
-from .lab import USUAL_TOKENS, Lab, Measured, mean_losses, tidy
+from .lab import Lab, Measured, mean_losses, tidy
 
-VARIED_GROUPS = 8
+USUAL_TOKENS, VARIED_GROUPS = 400_000, 8
 
 
 def variations(weights: dict[str, float]) -> dict[str, dict[str, float]]:

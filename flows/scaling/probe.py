@@ -23,10 +23,10 @@ from ...models.scaling.sizes import nearest, rounded
 from ...pipelines.stages import curate
 from ...pipelines.tokens.stages import tokenize
 from .findings import RUNS, Findings
-from .lab import USUAL_TOKENS, Lab, Measured, mean_losses, tasks_of, tidy
+from .lab import Lab, Measured, mean_losses, tasks_of, tidy
 
 CONTROL, GROUP = "control", f"source={CANDIDATE}"
-ANNEALED = 0.25
+USUAL_TOKENS = 400_000
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,15 @@ class Arm:
 
 
 def plan_run(lab: Lab) -> Pretrain:
-    """By default no text of the corpus is read twice, since any new text would then look good."""
+    """By default no text of the corpus is read twice, since any new text would then look good.
+
+    Annealing is as long as what went before. A small model's shorter one shows little but which passages it drew.
+    """
     config, design = lab.config.probe, lab.design
     once = lab.most_tokens(lab.mix) / lab.recipe.mix.max_epochs
-    tokens = config.tokens or rounded(min(USUAL_TOKENS, 0.99 * once / (1 + ANNEALED)))
+    tokens = config.tokens or rounded(min(USUAL_TOKENS, 0.49 * once))
     settings = design.settings(config.size or nearest(design.models, "usual_tokens", tokens).size, tokens)
-    settings["annealing"] = {"tokens": config.annealing_tokens or max(1, int(ANNEALED * tokens)), "checkpoints": 1}
+    settings["annealing"] = {"tokens": config.annealing_tokens or tokens, "checkpoints": 1}
     if config.start:
         rate = {"peak_rate": design.peak_rate} if design.peak_rate else {}
         settings |= {"start": config.start, "size": None, "model": None, "optimizer": design.optimizer | rate}
@@ -113,11 +116,8 @@ def judge(runs: dict[str, list[Measured]], arms: dict[str, Arm], confidence: flo
 
     def describe(name: str) -> dict[str, Any]:
         own = {"name": name, "score": fmean(scores[name]), "noise": spread(scores[name]), "scores": scores[name]}
-        return own | {
-            "loss": fmean(run.loss for run in runs[name]),
-            "losses": mean_losses(runs[name]),
-            **arms[name].about,
-        }
+        own |= {"loss": fmean(run.loss for run in runs[name]), "losses": mean_losses(runs[name])}
+        return own | arms[name].about
 
     return {
         "measure": "nll" if runs[CONTROL][0].benchmarks else "loss",
@@ -158,27 +158,23 @@ def probe(workspace: Workspace, recipe: Recipe, corpus: Source, candidates: dict
     for name, reading in candidates.items():
         arms[name] = workspace.flow(name, prepare_candidate, lab, name, reading, wanted)
     workspace.stop_services()
-    seeds = {
-        seed: workspace.flow(f"seed {seed}", one_seed, lab, config, arms, seed) for seed in lab.seeds(settings.seeds)
-    }
-    runs = {name: [found[name] for found in seeds.values()] for name in arms}
+    seeds = lab.seeds(settings.seeds)
+    found = [workspace.flow(f"seed {seed}", one_seed, lab, config, arms, seed) for seed in seeds]
+    runs = {name: [own[name] for own in found] for name in arms}
     result = judge(runs, arms, recipe.scaling.confidence)
     result |= {"size": config.size, "tokens": 0 if config.start else config.initial.tokens, "seeds": settings.seeds}
     result |= {"annealing_tokens": config.annealing.tokens, "share": settings.share}
     best = result["candidates"][0]
     result["settings"] = settings_for(lab, best, candidates[best["name"]], corpus)
 
+    columns = {name: [run.columns() for run in runs[name]] for name in result["ranking"]}
+
     def draw(folder: Path) -> None:
         from ...models.scaling.plots import draw_differences
 
-        draw_differences(
-            folder / "probe.svg", {n: [run.columns() for run in runs[n]] for n in result["ranking"]}, CONTROL
-        )
+        draw_differences(folder / "probe.svg", columns, CONTROL)
 
-    rows = [
-        {"data": name, "seed": seed} | run.columns() for seed, found in seeds.items() for name, run in found.items()
-    ]
+    rows = [{"data": name, "seed": seed} | own for name in arms for seed, own in zip(seeds, columns[name], strict=True)]
     counts = add_counts(arms[name].about["counts"] for name in candidates)
-    return Findings(
-        "scaling-probe", recipe.scaling.keyed("fit", "sweep", "mix"), result, counts, lab.notices, draw, {RUNS: rows}
-    )
+    keyed = recipe.scaling.keyed("fit", "sweep", "mix")
+    return Findings("scaling-probe", keyed, result, counts, lab.notices, draw, {RUNS: rows})

@@ -26,8 +26,8 @@ from .lab import Lab, tasks_of
 Row = dict[str, Any]
 FEWEST_STEPS = 20
 GROWTH = (1, 2, 4, 8)
-ROOM = 2.5
-"""The longest runs have about so many times the tokens of the last minimum."""
+ROOM = 7
+"""The longest runs were measured to have so many times the tokens that are guessed for the last budget."""
 
 
 def small_run(_: Workspace, lab: Lab, settings: dict[str, Any]) -> Row:

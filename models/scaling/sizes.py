@@ -15,7 +15,7 @@ FFN_WIDTHS = 3.5
 TOKENS_PER_PARAMETER = 20
 """Chinchilla's. It only says where a search begins."""
 WARMUP_STEPS = 150
-"""With the usual twentieth of a short run, some models stick at the tokens' frequencies, and others by chance do not."""
+"""With a shorter warm-up some tiny models stall at the unigram loss, and others by chance do not."""
 SHORTEST, LONGEST, SEQUENCES = 64, 2048, 8
 
 

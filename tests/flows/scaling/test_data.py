@@ -57,7 +57,7 @@ def test_the_probe_tells_text_from_its_shuffled_words(herder, corpus, recite, js
     jsonl("real.jsonl", [{"text": text} for text in [*texts, held_out[0]]])
     jsonl("shuffled.jsonl", [{"text": " ".join(chance.sample(own, len(own)))} for own in map(str.split, texts)])
     words = ["scaling", "probe", corpus, "--out=probe", "--candidate=shuffled.jsonl", "--candidate=real.jsonl"]
-    settings = {"tokens": 6400, "annealing_tokens": 2560, "size": 3000, "seeds": 3}
+    settings = {"tokens": 12_800, "annealing_tokens": 1920, "size": 3000, "seeds": 3}
     found = herder(*words, probe=settings, confidence=0.9, **SMALL)
     real, shuffled = found["candidates"]
     assert (real["name"], real["verdict"], shuffled["verdict"]) == ("real.jsonl", "no difference", "worse")

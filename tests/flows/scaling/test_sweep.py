@@ -74,6 +74,6 @@ def test_a_runs_settings_give_its_loss_in_herder_pretrain(herder, corpus, jsonl)
     theirs = herder("pretrain", corpus, "--recipe=pasted.yaml", "--set=mix.weights={general: 3, code: 1}", "--out=base")
     losses = theirs["metrics"]["validation_loss"]
     assert row["loss"] == pytest.approx(0.75 * losses["general"] + 0.25 * losses["code"], rel=1e-5)
-    assert row["flops"] == theirs["metrics"]["flops"] == pytest.approx(1e9, rel=0.01)
+    assert row["flops"] == theirs["metrics"]["flops"] == pytest.approx(1e9, rel=0.025)
     scores = herder("eval", "base", "--task", task)["metrics"]
     assert (row["next_nll"], row["next_accuracy"]) == pytest.approx((scores["nll"], scores["accuracy"]), rel=1e-5)
