@@ -28,10 +28,8 @@ def eval_command(options: Namespace) -> None:
     if not options.out:  # The answers are kept in any case.
         options.workspace = options.workspace or WORKSPACE
     with workspace_for(options, recipe) as workspace:
-        scorer, skip = (
-            find_scorer(options, recipe, workspace),
-            bool(recipe.posttrain and recipe.posttrain.skip_bad_rows),
-        )
+        scorer = find_scorer(options, recipe, workspace)
+        skip = bool(recipe.posttrain and recipe.posttrain.skip_bad_rows)
         pool = bool(scorer) and not isinstance(scorer, Referee)
         tasks = find_tasks(workspace, recipe.eval, options.task, options.limit, skip, pool)
         if (options.rule or options.reward or options.judge) and not any(is_for(scorer, task) for task in tasks):
@@ -71,7 +69,7 @@ def span(name: str, interval: list[float] | None, sign: str = "") -> str:
 def score_rows(tasks: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
     for task, own in tasks.items():
         for number, (name, interval) in enumerate(own.get("intervals", {}).items()):
-            row = ("", "") if number else (task, own["examples"])
+            row: tuple[Any, ...] = ("", "") if number else (task, own["examples"])
             row += (name, figure(name, own[name]), span(name, interval))
             if name in own.get("versus", {}):
                 row += (figure(name, own["versus"][name]),)
@@ -87,7 +85,7 @@ def contest(own: dict[str, Any]) -> tuple[Any, ...]:
 
 def notes(own: dict[str, Any]) -> Iterator[str]:
     if own.get("shots"):
-        yield f"{own['shots']} shots"
+        yield f"{own['shots']}-shot"
     if "length" in own:
         yield f"answers of {own['length']:.0f} tokens, {1 - own['stop_rate']:.0%} cut off by max_new_tokens"
     if own.get("truncated"):
