@@ -102,8 +102,8 @@ def search_mixes(workspace: Workspace, recipe: Recipe, corpus: Source) -> Findin
         for name in (best, PRESENT)
     }
     losses = {name: [own.loss for own in runs] for name, runs in larger.items()}
-    check = {"candidate": best, "size": large.size, "tokens": large.initial.tokens, "seeds": config.seeds}
-    check |= compare(losses[best], losses[PRESENT], recipe.scaling.confidence)
+    check = compare(losses[best], losses[PRESENT], recipe.scaling.confidence)
+    check |= {"candidate": best, "size": large.size, "tokens": large.initial.tokens, "seeds": config.seeds}
     check["mixes"] = [{"name": n, "loss": fmean(losses[n]), "losses": mean_losses(own)} for n, own in larger.items()]
     chosen = best if fmean(losses[best]) < fmean(losses[PRESENT]) else PRESENT
     result: dict[str, Any] = {"best": chosen, "size": small.size, "tokens": small.initial.tokens, "target": target}

@@ -58,7 +58,7 @@ def plan_run(lab: Lab) -> Pretrain:
     if epochs > lab.recipe.mix.max_epochs:
         raise UserError(
             f"The probe would go through some of the corpus {epochs:.1f} times, and mix.max_epochs is "
-            f"{lab.recipe.mix.max_epochs:g}. Lower scaling.probe.tokens."
+            f"{lab.recipe.mix.max_epochs:g}. Lower scaling.probe.tokens or annealing_tokens."
         )
     if epochs > 1:
         lab.notices.append(f"The control goes through some text {epochs:.1f} times, which favours any new text.")

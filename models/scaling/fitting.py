@@ -77,7 +77,7 @@ def fit_runs(name: str, runs: Runs, config: Fit, budget: float | None) -> Fitted
         notices.append("α is not between 0 and 1, as if more compute called for less of something. Do not trust it.")
     if not 3 <= runs.cost <= 12:
         notices.append(f"The table has {runs.cost:.3g} FLOPs for each parameter and token, where 6 is usual.")
-    result = {"method": "isoflop" if by_lines else "parametric", "budget": budget, **best}
+    result: dict[str, Any] = {"method": "isoflop" if by_lines else "parametric", "budget": budget, **best}
     result |= {"intervals": {name: interval([own[name] for own in drawn]) for name in best}}
     result |= {"reach": budget / float(runs.flops.max()), **details, "benchmarks": benchmarks}
     return Fitted(runs, law, lines, result, notices)

@@ -69,7 +69,12 @@ def test_the_probe_tells_text_from_its_shuffled_words(herder, corpus, recite, js
         read_json(path)["metrics"]["weights"] for path in Path("probe/.herder/artifacts/mix").glob("*/manifest.json")
     ]
     assert [own["source=herder-candidate"] for own in mixes if len(own) == 3] == pytest.approx([0.3, 0.3])
-    herder(*words, probe=settings | {"annealing_tokens": "250K"}, **SMALL, fails="Lower scaling.probe.annealing_tokens")
+    herder(
+        *words,
+        probe=settings | {"annealing_tokens": "150K", "share": 0.9},
+        **SMALL,
+        fails="Lower scaling.probe.annealing_tokens",
+    )
 
 
 def test_your_own_model_is_probed_by_a_task_and_a_winner_gives_settings(herder, corpus, base, jsonl):

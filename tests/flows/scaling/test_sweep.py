@@ -75,5 +75,5 @@ def test_a_runs_settings_give_its_loss_in_herder_pretrain(herder, corpus, jsonl)
     losses = theirs["metrics"]["validation_loss"]
     assert row["loss"] == pytest.approx(0.75 * losses["general"] + 0.25 * losses["code"], rel=1e-5)
     assert row["flops"] == theirs["metrics"]["flops"] == pytest.approx(1e9, rel=0.025)
-    scores = herder("eval", "base", "--task", task)["metrics"]
+    scores = herder("eval", "base", "--task", task)["tasks"]["next"]
     assert (row["next_nll"], row["next_accuracy"]) == pytest.approx((scores["nll"], scores["accuracy"]), rel=1e-5)
