@@ -25,7 +25,7 @@ from .lab import Lab, tasks_of
 
 Row = dict[str, Any]
 FEWEST_STEPS = 20
-GROWTH = (1, 2, 4, 8)
+BUDGETS, RATIOS = 4, (2, 1.7, 1.4)
 ROOM = 7
 """The longest runs were measured to have so many times the tokens that are guessed for the last budget."""
 
@@ -85,11 +85,16 @@ def isoflop_line(workspace: Workspace, lab: Lab, budget: float, guess: float, mo
 
 
 def default_budgets(design: Design, most: int) -> list[float]:
-    """From the least at which the best size should have smaller ones beside it, or less if the corpus is small."""
-    least = float(rounded(ladder(design.models, Sweep().spacing)[2].usual_flops, 1))
-    while least > design.models[0].usual_flops and ROOM * design.usual_tokens(least * GROWTH[-1]) > most:
-        least /= 2
-    return [least * factor for factor in GROWTH]
+    """From the least at which the best size should have smaller ones beside it.
+
+    A small corpus gets closer budgets, and not lower ones, at which the smallest model would be the best.
+    """
+    least = rounded(ladder(design.models, Sweep().spacing)[2].usual_flops, 1)
+    for ratio in RATIOS:
+        budgets = [float(rounded(least * ratio**step, 2)) for step in range(BUDGETS)]
+        if ROOM * design.usual_tokens(budgets[-1]) <= most:
+            break
+    return budgets
 
 
 def check_prediction(workspace: Workspace, lab: Lab, fitted: Fitted, budget: float, most: int) -> Row | None:
