@@ -6,7 +6,7 @@ from pathlib import Path
 from ..core.artifacts import Artifact, Source
 from ..core.errors import UserError
 from ..core.imports import import_prompts
-from ..core.inputs import find_model
+from ..core.inputs import find_model, lies_in
 from ..core.lineage import manifest_beside, origin, trace
 from ..core.progress import announce
 from ..core.recipe.posttrain import Posttrain
@@ -18,18 +18,16 @@ from .options import deliver, recipe_from, workspace_for
 
 def compare(options: Namespace, recipe: Recipe, workspace: Workspace, model: Source) -> Artifact | None:
     """The output of the rounds brings its own reward model and prompts."""
-    files = manifest_beside(model).get("files", {})
-    beside = {name.partition("/")[0]: str(Path(model.path).with_name(name.partition("/")[0])) for name in files}
-    reward, prompts = options.reward or beside.get("reward"), options.prompts or [beside.get("answers.jsonl")]
-    if not (reward and all(prompts)):
+    files, out = manifest_beside(model).get("files", {}), Path(model.path).parent
+    reward = options.reward or ("reward/config.json" in files and out / "reward")
+    prompts = options.prompts or ("answers.jsonl" in files and [str(out / "answers.jsonl")])
+    if not (reward and prompts):
         if options.reward or options.prompts:
             raise UserError("Comparing reward scores takes both --reward and --prompts.")
         announce("FP8 is not checked", "--reward and --prompts would compare reward scores before and after")
         return None
-    asked, decoding = (
-        import_prompts(workspace, prompts, limit=options.limit),
-        (recipe.posttrain or Posttrain()).sampling,
-    )
+    asked = import_prompts(workspace, prompts, limit=options.limit)
+    decoding = (recipe.posttrain or Posttrain()).sampling
     check = stages.check_fp8(workspace, recipe.export, decoding, model, find_model(reward), asked, recipe.seed)
     if check.metrics["shifted"]:
         announce("FP8 has shifted the reward scores", "Read comparison.jsonl before you ship this model")
@@ -39,6 +37,8 @@ def compare(options: Namespace, recipe: Recipe, workspace: Workspace, model: Sou
 def export_command(options: Namespace) -> None:
     if (options.reward or options.prompts) and not options.fp8:
         raise UserError("--reward and --prompts are for checking --fp8.")
+    if Path(options.model).exists() and lies_in(options.model, Path(options.out)):
+        raise UserError(f"The export would replace its own input, {options.model}. Name another folder for it.")
     recipe, adapted = recipe_from(options), stages.find_adapter(options.model, options.base)
     with workspace_for(options, recipe) as workspace:
         if adapted:

@@ -13,6 +13,7 @@ from ..core.lineage import trace
 from ..core.recipe.posttrain import Posttrain
 from ..core.workspace import Workspace
 from ..flows.posttrain.variants import train_variants
+from ..models.evaluate.layouts import layout_for
 from ..models.posttrain import stages
 from ..models.verify.finding import find_verifier
 from . import display
@@ -87,7 +88,8 @@ def sample_command(options: Namespace) -> None:
     config = recipe.posttrain or Posttrain()
     with workspace_for(options, recipe) as workspace:
         rule = find_verifier(config.rule, recipe.eval.sandbox) if config.rule and config.sampling.gate else None
-        prompts = import_prompts(workspace, options.prompts, **reading(options, config))
+        layout = layout_for(config.rule if rule else None)
+        prompts = import_prompts(workspace, options.prompts, layout=layout, **reading(options, config))
         model, reward = find_model(options.model), options.reward and find_model(options.reward)
         samples = stages.rejection_sample(workspace, config.sampling, model, reward, prompts, None, recipe.seed, rule)
         # With neither, nothing has been picked.

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from .artifacts import Artifact, Draft, Outcome, Step, digest
 from .dialogs import RANKS, BadLayout, Row, prompt_identity, read_answers, read_dialog, read_preference, read_prompt
@@ -17,6 +18,16 @@ from .records.rows import REST_UNREAD, BadRow
 from .workspace import Workspace
 
 NOTICES = 100
+
+
+class Layout(NamedTuple):
+    """A way of reading a row as a prompt. Its name enters the key."""
+
+    name: str
+    read: Callable[[Row], Row]
+
+
+PLAIN = Layout("prompts", read_prompt)
 
 
 def read_all(
@@ -54,7 +65,7 @@ def import_prompts(
     limit: int | None = None,
     skip: bool = False,
     prompts: Artifact | None = None,
-    read: Callable[[Row], Row] = read_prompt,
+    layout: Layout = PLAIN,
 ) -> Artifact:
     """Write `train.jsonl`, and up to `hold_out` prompts each to `validation.jsonl` and `test.jsonl`.
 
@@ -63,7 +74,7 @@ def import_prompts(
     inputs = find_inputs(workspace, patterns)
 
     def work(draft: Draft) -> Outcome:
-        rows, faults = read_all(inputs, read, limit, skip)
+        rows, faults = read_all(inputs, layout.read, limit, skip)
         barred = held_out(prompts, "validation", "test")
         free = [row for row in rows if prompt_identity(row) not in barred]
         if not free:
@@ -88,7 +99,7 @@ def import_prompts(
         }
 
     keys = {"files": inputs.key, "prompts": prompts and prompts.key}
-    settings = {"hold_out": hold_out, "limit": limit, "skip": skip, "layout": read.__name__}
+    settings = {"hold_out": hold_out, "limit": limit, "skip": skip, "layout": layout.name}
     return workspace.build("prompts", Step("prompts", 2, settings, keys), work)
 
 

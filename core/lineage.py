@@ -10,7 +10,8 @@ from .storage import read_json
 from .workspace import Visit
 
 Entry = dict[str, Any]
-MEASURES = ("steps", "tokens", "labelled_by", "written_by", "accuracy", "validation_loss")
+PARTS = ("model", "adapter", "tokens")
+MEASURES = ("steps", "tokens", "labelled_by", "written_by", "accuracy")
 
 
 def entry_for(title: str, manifest: dict[str, Any]) -> Entry:
@@ -29,7 +30,7 @@ def entry_for(title: str, manifest: dict[str, Any]) -> Entry:
 def manifest_beside(source: Source) -> dict[str, Any]:
     """Of the output that this model or these tokens are a part of. Empty if herder did not make them."""
     path = Path(source.path)
-    if source.revision or not (path.parent / MANIFEST).is_file():
+    if source.revision or path.name not in PARTS or not (path.parent / MANIFEST).is_file():
         return {}
     try:
         manifest = read_json(path.parent / MANIFEST)
@@ -42,6 +43,8 @@ def manifest_beside(source: Source) -> dict[str, Any]:
 def origin(source: Source) -> list[Entry]:
     """The lineage of what came from outside the workspace, as far as it is known."""
     path, manifest = Path(source.path), manifest_beside(source)
+    if path.name == "tokens" and (corpus := manifest.get("corpus")):  # A whole recipe's lineage is its model's.
+        manifest = {"stage": "corpus", "metrics": corpus} | corpus
     earlier = manifest.get("lineage") or ([entry_for(manifest["stage"], manifest)] if manifest else [])
     name = source.path if source.revision else (path.parent if manifest else path).name
     given = {"step": "given", "key": source.key, "name": name, "inputs": [entry["key"] for entry in earlier[-1:]]}

@@ -1,5 +1,6 @@
 """The files that a recipe names, read and checked before any round starts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -11,6 +12,7 @@ from ...core.inputs import Function, find_model
 from ...core.recipe.posttrain import Posttrain
 from ...core.recipe.schema import Recipe
 from ...core.workspace import Workspace
+from ...models.evaluate.layouts import layout_for
 from ...models.synthetic.stages import Checks, import_material
 from ...models.verify.finding import find_verifier
 
@@ -42,13 +44,15 @@ def gather_data(workspace: Workspace, recipe: Recipe) -> Data:
     config = recipe.posttrain or Posttrain()
     rule = find_verifier(config.rule, recipe.eval.sandbox) if config.rule else None
     reading: dict[str, Any] = {"limit": config.limit, "skip": config.skip_bad_rows}
-    main = config.prompts or config.preferences.files
-    prompts = import_prompts(workspace, main, config.evaluation.prompts, config.limit, config.skip_bad_rows)
-    # Rounds mostly name the same files.
-    read_prompts, read_dialogs, read_preferences, read_material = (
-        cache(partial(read, workspace, prompts=prompts, **reading))
-        for read in (import_prompts, import_dialogs, import_preferences, import_material)
-    )
+    import_asked = partial(import_prompts, layout=layout_for(config.rule))
+    prompts = import_asked(workspace, config.prompts or config.preferences.files, config.evaluation.prompts, **reading)
+
+    def once(read: Callable[..., Artifact]) -> Callable[..., Artifact]:
+        """Rounds mostly name the same files."""
+        return cache(partial(read, workspace, prompts=prompts, **reading))
+
+    read_prompts, read_dialogs, read_preferences = once(import_asked), once(import_dialogs), once(import_preferences)
+    read_material = once(import_material)
     derive, find_reward = cache(partial(derive_dialogs, workspace)), cache(find_model)
 
     def read_pairs(settings: Posttrain) -> Artifact:
@@ -63,7 +67,7 @@ def gather_data(workspace: Workspace, recipe: Recipe) -> Data:
             prompts if own.prompts == config.prompts else read_prompts(own.prompts),
             read_pairs(own) if own.preferences.files else None,
             dialogs,
-            [read_material(source.kind, source.files) for source in own.synthetic],
+            [read_material(source, config.rule) for source in own.synthetic],
             find_reward(own.reward_model) if own.reward_model else None,
         )
 

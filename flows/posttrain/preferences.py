@@ -1,5 +1,6 @@
 """A round's preferences, from files, the rule, the judge and people."""
 
+import shlex
 from pathlib import Path
 
 from ...core.artifacts import Artifact
@@ -65,5 +66,5 @@ class Waiting:
         except UserError as error:  # It may be half saved, and whoever fills it in can put it right.
             advice = str(error)
         else:
-            advice = f"Run `herder annotate {self.workspace.root}`, or fill in {self.sheet}"
+            advice = f"Run `herder annotate {shlex.quote(str(self.workspace.root))}`, or fill in {self.sheet}"
         return f"{len(pairs) - len(missing)} of {len(pairs)} pairs are labelled. {advice}"

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...core.dialogs import CONVERSATIONS, QUESTIONS, BadLayout, Row, columns, first_of, from_json, read_context
 from ...core.dialogs import read_prompt as read_any_prompt
+from ...core.imports import PLAIN, Layout
 from ..verify import code
 from ..verify.finding import VERIFIERS, verifier_for
 
@@ -135,3 +136,16 @@ READERS: dict[str, Callable[[Row], Row]] = {
 
 def read_example(kind: str, row: Row) -> Row:
     return READERS[kind](lowered(row))
+
+
+def read_checkable(row: Row) -> Row:
+    if not (kind := verifier_for(lowered(row))):
+        raise BadLayout(f"no verifier suits this row. {columns(row)}")
+    return read_example(kind, row)
+
+
+def layout_for(rule: str | None) -> Layout:
+    """Prompts for one of herder's verifiers are checked as they are read, so that a fault names its line."""
+    if rule in VERIFIERS:
+        return Layout(rule, partial(read_example, rule))
+    return Layout(rule, read_checkable) if rule == "auto" else PLAIN

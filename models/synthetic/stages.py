@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ...core.batches import deal, rows_of
 from ...core.chat import Message
-from ...core.dialogs import BadLayout, Row, columns, read_prompt, tidy
+from ...core.dialogs import BadLayout, Row, columns
 from ...core.documents import tally
-from ...core.imports import import_prompts
+from ...core.imports import Layout, import_prompts
 from ...core.inputs import Function
 from ...core.jsonl import write_jsonl
 from ...core.recipe.dialogs import Synthetic
 from ...core.recipe.evaluation import Sandbox
 from ...core.workspace import Workspace
+from ..evaluate.layouts import layout_for
 from ..judge.asking import ChatModel, Said
-from ..verify import code
 from ..verify.sandbox import require_sandbox
 from . import writing
 
@@ -28,11 +28,6 @@ class Checks(NamedTuple):
     sandbox: Sandbox
 
 
-def read_problem(row: Row) -> Row:
-    row = tidy(row)
-    return read_prompt(row | {"starter": code.read(row).starter, "prompt": code.question(row)})
-
-
 def read_document(row: Row) -> Row:
     text = next((value for name, value in row.items() if str(name).strip().lower() == "text"), None)
     if not isinstance(text, str):
@@ -40,12 +35,13 @@ def read_document(row: Row) -> Row:
     return {"prompt": writing.user(text)}
 
 
-def import_material(workspace: Workspace, kind: str, files: Sequence[str], **options: Any) -> Artifact:
+def import_material(workspace: Workspace, config: Synthetic, rule: str | None = None, **options: Any) -> Artifact:
     """`options` are those of `import_prompts`."""
-    if kind == "code":
+    if config.kind == "code":
         require_sandbox()
-    read = {"teacher": read_prompt, "code": read_problem, "documents": read_document}[kind]
-    return import_prompts(workspace, files, read=read, **options)
+    layouts = {"teacher": layout_for(rule if config.gate else None), "code": layout_for("code")}
+    layout = layouts.get(config.kind, Layout("documents", read_document))
+    return import_prompts(workspace, config.files, layout=layout, **options)
 
 
 def synthesise(

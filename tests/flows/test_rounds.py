@@ -172,6 +172,7 @@ def test_a_round_takes_its_own_settings_and_files_and_leaves_earlier_rounds_cach
         ({"skip": "reward"}, "nothing says which model is best"),
         ({"by_round": {1: {"preferences": {"sources": {"judge": 5}}}}}, "judge.model.*in round 1"),
         ({"sampling": {"gate": True}}, "needs a verifier"),
+        ({"rule": "maths"}, "should be one of"),
         ({"mix": {"seed": 1}}, "weight for sampled"),
         ({"by_round": {1: {"safety": "nowhere.jsonl"}}}, "nowhere.jsonl"),
     ],
@@ -179,6 +180,13 @@ def test_a_round_takes_its_own_settings_and_files_and_leaves_earlier_rounds_cach
 def test_what_cannot_work_is_refused_before_any_work(rounds, changes, cause):
     with pytest.raises(UserError, match=cause):
         rounds(DryRun, **changes)
+
+
+def test_prompts_that_a_verifier_cannot_check_are_named_before_any_training(rounds, jsonl):
+    rows = [{"question": f"What is {n} + 1?", "answer": n + 1} for n in range(9)]
+    for rule in ("math", "auto"):
+        with pytest.raises(UserError, match=r"sums\.jsonl, line 10"):
+            rounds(rule=rule, prompts=jsonl("sums.jsonl", [*rows, {"question": "Why?"}]))
 
 
 def test_a_gate_lets_through_only_what_passes(rounds, folder):

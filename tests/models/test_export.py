@@ -29,6 +29,7 @@ def test_an_adapter_is_merged_into_a_model_with_its_logits(herder, base, tmp_pat
     torch.testing.assert_close(merged(IDS).logits, adapted(IDS).logits, atol=1e-4, rtol=0)
     assert (merged(IDS).logits - AutoModelForCausalLM.from_pretrained(base)(IDS).logits).abs().max() > 0.1
     assert str(tmp_path.parent) not in (tmp_path / "merged/model/README.md").read_text()
+    herder("export", "merged", "--out", "merged", fails="its own input")
     herder("export", base, "--base", base, "--out", "other", fails="--base is for an adapter")
     herder("export", base, "--fp8", "--out", "other", fails="this model has none")
 

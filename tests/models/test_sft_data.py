@@ -122,7 +122,7 @@ def synthetic(tmp_path, jsonl, model_server):
     def write(rows, answer, rule=None, **settings):
         workspace, files = Workspace(tmp_path / "workspace"), [jsonl("material.jsonl", rows)]
         config = Synthetic(files=files, model="big", server={"url": model_server(answer)[0]}, **settings)
-        material = import_material(workspace, config.kind, files)
+        material = import_material(workspace, config)
         made = synthesise(workspace, config, material, None, Checks(rule, Sandbox()))
         texts = {row["prompt"][0]["content"]: row["completion"][0]["content"] for row in rows_of([made], "dialogs")}
         return texts, made
