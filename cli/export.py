@@ -6,7 +6,7 @@ from pathlib import Path
 from ..core.artifacts import Artifact, Source
 from ..core.errors import UserError
 from ..core.imports import import_prompts
-from ..core.inputs import find_model, lies_in
+from ..core.inputs import find_model
 from ..core.lineage import manifest_beside, origin, trace
 from ..core.progress import announce
 from ..core.recipe.posttrain import Posttrain
@@ -37,8 +37,6 @@ def compare(options: Namespace, recipe: Recipe, workspace: Workspace, model: Sou
 def export_command(options: Namespace) -> None:
     if (options.reward or options.prompts) and not options.fp8:
         raise UserError("--reward and --prompts are for checking --fp8.")
-    if Path(options.model).exists() and lies_in(options.model, Path(options.out)):
-        raise UserError(f"The export would replace its own input, {options.model}. Name another folder for it.")
     recipe, adapted = recipe_from(options), stages.find_adapter(options.model, options.base)
     with workspace_for(options, recipe) as workspace:
         if adapted:

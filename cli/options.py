@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.artifacts import Artifact
+from ..core.errors import UserError
+from ..core.inputs import lies_in
 from ..core.publish import claim, publish, with_sizes
 from ..core.recipe.load import load_recipe, nested
 from ..core.recipe.schema import Recipe
@@ -25,8 +27,17 @@ def recipe_from(options: Namespace, settings: dict[str, Any] | None = None) -> R
     return load_recipe(options.recipe, [*overrides, *options.set])
 
 
+def keep_inputs(options: Namespace) -> None:
+    """Publishing replaces an earlier output, which may be the model or the corpus that this command reads."""
+    named = [getattr(options, name, None) for name in ("model", "reward", "corpus", "runs")]
+    for name in filter(None, [*named, *getattr(options, "models", [])]):
+        if options.out and Path(name).exists() and lies_in(name, place(options.out)):
+            raise UserError(f"The results would replace their own input, {name}. Name another folder for them.")
+
+
 @contextmanager
 def workspace_for(options: Namespace, recipe: Recipe) -> Iterator[Workspace]:
+    keep_inputs(options)
     with ExitStack() as stack:
         private = claim(place(options.out)) if options.out else stack.enter_context(tempfile.TemporaryDirectory())
         workspace = stack.enter_context(Workspace(options.workspace or private, recipe.engine, options.out))

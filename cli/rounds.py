@@ -13,7 +13,7 @@ from ..core.storage import place
 from ..flows.run import run_recipe
 from ..models.curate.stages import curate_dialogs
 from . import display
-from .options import deliver, recipe_from, report, workspace_for
+from .options import deliver, keep_inputs, recipe_from, report, workspace_for
 
 
 def recipe_with(options: Namespace, settings: dict[str, Any]) -> Recipe:
@@ -23,6 +23,7 @@ def recipe_with(options: Namespace, settings: dict[str, Any]) -> Recipe:
 
 
 def posttrain_command(options: Namespace) -> None:
+    keep_inputs(options)
     settings = {name: getattr(options, name) for name in ("model", "dialogs", "prompts", "rule", "limit")}
     recipe = recipe_with(options, settings | {"preferences.files": options.data})
     recipe, out = recipe.model_copy(update={"corpus": None, "pretrain": None}), place(options.out)

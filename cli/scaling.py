@@ -8,7 +8,7 @@ from typing import Any
 from ..core.artifacts import Source
 from ..core.errors import UserError
 from ..core.files.remote import redact
-from ..core.inputs import find_tokens, lies_in
+from ..core.inputs import find_tokens
 from ..core.publish import publish, with_sizes
 from ..core.recipe.corpus import Corpus
 from ..core.recipe.schema import Recipe
@@ -25,9 +25,6 @@ Show = Callable[[dict[str, Any]], None]
 
 def conclude(options: Namespace, recipe: Recipe, find: Callable[[Workspace], Findings], show: Show) -> None:
     """The findings stand at the top of the manifest, so `--json` has them in one place with `--out` and without."""
-    given = options.runs if "runs" in options else options.corpus
-    if options.out and lies_in(given, place(options.out)):
-        raise UserError(f"The results would replace their own input, {given}. Name another folder for them.")
     with workspace_for(options, recipe) as workspace:
         result = (findings := find(workspace)).summary()
         if options.out:
