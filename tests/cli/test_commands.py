@@ -88,7 +88,7 @@ def test_each_training_stage_runs_alone(herder, base, data):
 
 
 def test_post_training_needs_only_a_model_and_pairs_and_its_output_can_be_exported(herder, make_base, data):
-    model = make_base(num_hidden_layers=3, max_position_embeddings=64)
+    model = make_base(num_hidden_layers=3, max_position_embeddings=96)
     run = herder("posttrain", "--model", model, "--data", data[1], "--out", "out", "--set=posttrain.rounds=2")
     rounds = run["post_training"]["rounds"]
     assert [row["pairs"] for row in rounds] == [None, 4, 4]

@@ -22,7 +22,7 @@ def test_a_good_run_prints_its_steps_and_its_summary_and_nothing_else(finished):
     assert [
         line
         for line in finished.errors.splitlines()
-        if not re.fullmatch(r"[\w ·,]+ +(\d+\.\d s|cached|[\w ]+: \d.*)", line)
+        if not re.fullmatch(r"[\w ·,]+ +(\d+\.\d s|cached|[\w ]+: \d.*)|  (step \d+|long context) .*", line)
     ] == []
     for part in ("duplicate_url", "annealing", "reward-", "The control", "chat herder-workspace/results/small/model"):
         assert part in finished.out
@@ -86,7 +86,7 @@ def test_a_second_run_does_no_work_and_no_result_names_this_machine(finished):
     ("override", "first", "why", "untouched"),
     [
         ("posttrain.dpo.beta=0.2", "round 1 · DPO", "beta: 0.1 → 0.2", "round 1 · SFT"),
-        ("posttrain.rounds=3", "round 3 · preferences", "new", "round 2 · DPO"),
+        ("posttrain.rounds=3", "round 3 · answers to compare", "new", "round 2 · DPO"),
         ("pretrain.annealing.tokens=9K", "budget", "budgets.annealing: 8192 → 9216", "pretraining · long context"),
         ("corpus.heuristics.min_words=9", "corpus · heuristics", "min_words: 50 → 9", "corpus · dedup"),
         ("engine.precision=bf16", "pretraining · initial stage", "precision: fp32 → bf16", "corpus · tokens"),

@@ -52,7 +52,7 @@ def test_greedy_averaging_keeps_only_what_helps(variant, policy, jsonl, tmp_path
         models.append(noisy(name, scale))
     workspace = Workspace(tmp_path / "workspace")
     checks = import_answers(workspace, [jsonl("checks.jsonl", [{"messages": prompt + reply}])])
-    metrics = average_models(workspace, models, checks=checks, greedy=True).metrics
+    metrics = average_models(workspace, models, checks=checks.part("answers.jsonl"), greedy=True).metrics
     assert list(metrics["weights"].values()) == [0, 0.5, 0.5]
     expected = plain_log_probs(policy.model, policy.format.tokenizer, prompt, reply).mean().item()
     assert metrics["scores"]["mean"] == pytest.approx(expected, abs=1e-4) == max(metrics["scores"].values())
