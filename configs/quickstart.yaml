@@ -1,8 +1,6 @@
 # The whole Llama 3 recipe in miniature: no download, and a few minutes on two cores.
 # Paths are relative to this file. `herder plan` checks it, and docs/recipes.md lists every setting.
 
-seed: 2
-
 corpus:
   # WARC, WET, HTML, JSONL, Parquet and more. This one is made from Python's own documentation and library.
   inputs: [example://crawl]
