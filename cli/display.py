@@ -23,6 +23,10 @@ def funnel(corpus: dict[str, Any], tokens: dict[str, Any] | None, notices: Seque
         say(f"Redacted: {listed(corpus['redacted'])}")
     if tokens:
         say(f"Tokens: {tokens['tokens']:,} ({listed(tokens['domains'])})")
+    notes(notices)
+
+
+def notes(notices: Sequence[str]) -> None:
     for notice in notices[:20]:
         say(f"Note: {notice}")
     if notices[20:]:
@@ -127,7 +131,9 @@ def stage(manifest: dict[str, Any], out: str | None) -> None:
         counts = {"files": manifest.get("data"), manifest["stage"]: manifest.get("counts")}
         if rows := [(name, c["read"], c["kept"], listed(c["dropped"])) for name, c in counts.items() if c]:
             table("Rows", ["step", ">read", ">kept", "dropped"], rows)
-        table("Measured", ["", ">value"], flattened(manifest["metrics"]))
+        if measured := list(flattened(manifest["metrics"])):
+            table("Measured", ["", ">value"], measured)
+        notes(manifest.get("notices", []))
     if out:
         names = {name.partition("/")[0] for name in manifest["files"]} | {"manifest.json"}
         say(f"\nWrote {', '.join(sorted(names))} in {out}")
@@ -137,6 +143,8 @@ def flattened(values: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, A
     for name, value in values.items():
         if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{name} ")
+        elif isinstance(value, bool):
+            yield prefix + name, "yes" if value else "no"
         else:
             yield prefix + name, f"{value:.4g}" if isinstance(value, float) else value
 

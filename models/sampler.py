@@ -47,6 +47,7 @@ def packed_weights(model: Any) -> Iterator[None]:
     """A CPU rearranges a matrix for each product, which shows when the batch is small. oneDNN can do it once."""
     suits = model.device.type == "cpu" and torch.backends.mkldnn.is_available() and not torch.is_autocast_enabled("cpu")
     layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear and suits]
+    layers = [layer for layer in layers if "forward" not in vars(layer)]  # A quantized layer has one of its own.
     layers = [layer for layer in layers if layer.weight.dtype == torch.float32 and layer.weight.numel() > WORTH_PACKING]
 
     def multiply(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
