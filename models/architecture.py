@@ -46,6 +46,8 @@ def probing(model: Any) -> Iterator[None]:
 def passes_probe(model: Any) -> bool:
     trie = Trie(PROBE, model.device)
     with probing(model):
+        if getattr(model, "hf_quantizer", None):  # It may unpack its weights only when the whole model is first called.
+            model(input_ids=torch.tensor(PROBE, device=model.device), use_cache=False)
         alone = model.base_model(input_ids=torch.tensor(PROBE, device=model.device), use_cache=False)[0].float()
         try:
             with sharing(model):

@@ -29,7 +29,7 @@ def test_an_adapter_is_merged_into_a_model_with_its_logits(herder, base, tmp_pat
     torch.testing.assert_close(merged(IDS).logits, adapted(IDS).logits, atol=1e-4, rtol=0)
     assert (merged(IDS).logits - AutoModelForCausalLM.from_pretrained(base)(IDS).logits).abs().max() > 0.1
     assert str(tmp_path.parent) not in (tmp_path / "merged/model/README.md").read_text()
-    herder("export", "merged", "--out", "merged", fails="its own input")
+    herder("export", "merged", "--out", "merged", fails="their own input")
     herder("export", base, "--base", base, "--out", "other", fails="--base is for an adapter")
     herder("export", base, "--fp8", "--out", "other", fails="this model has none")
 
@@ -44,7 +44,7 @@ def test_rows_have_scales_of_their_own_and_the_cap_saves_small_activations():
     assert (rounded[1].float() * scale[1]).tolist()[:2] == pytest.approx([1200, 1], rel=2**-4)
 
 
-def test_fp8_touches_inner_feed_forward_layers_only_and_transformers_loads_it(herder, deep):
+def test_fp8_touches_inner_feed_forward_layers_only_and_transformers_loads_it(herder, deep, jsonl):
     herder("export", deep, "--fp8", "--out", "fp8")
     stored = load_file("fp8/model/model.safetensors")
     assert {name for name, weight in stored.items() if weight.dtype == torch.float8_e4m3fn} == {
@@ -56,6 +56,9 @@ def test_fp8_touches_inner_feed_forward_layers_only_and_transformers_loads_it(he
     stock = AutoModelForCausalLM.from_pretrained("fp8/model", dtype=torch.float32)(IDS).logits
     # The check of reward scores runs on our arithmetic, so that must be the loaded model's.
     assert (stock - own(IDS).logits).abs().median() < 1e-4 < 1e-2 < (stock - before).abs().median() < 0.3
+    row = {"context": "Name some", "continuation": "fruits"}
+    nll = herder("eval", "fp8", "--task", jsonl("cloze.jsonl", [row]), "--out", "scores")["tasks"]["cloze"]["nll"]
+    assert nll == pytest.approx(herder("eval", deep, "--task", "cloze.jsonl")["tasks"]["cloze"]["nll"], rel=0.1)
     herder("export", "fp8", "--fp8", "--out", "again", fails="already quantized")
 
 
