@@ -78,7 +78,7 @@ def derive_dialogs(workspace: Workspace, preferences: Artifact) -> Artifact:
 
 def apportion(sizes: Mapping[str, int], weights: Mapping[str, float]) -> dict[str, int]:
     """As many dialogs as there are, in the wanted shares. Fewer, if a source would be repeated too often."""
-    present = {name: weights[name] for name, size in sizes.items() if size and weights[name]}
+    present = {name: weights[name] for name, size in sizes.items() if size and weights.get(name)}
     if not present:
         raise UserError("posttrain.mix gives no weight to any source that has dialogs in this round.")
     shares = {name: weight / sum(present.values()) for name, weight in present.items()}

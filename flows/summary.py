@@ -1,13 +1,17 @@
 """A result as plain values, and the files that go with it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..core.artifacts import FORMAT, Artifact
 from ..core.lineage import trace
+from ..core.workspace import Visit
 from .posttrain.scores import checked_score
 from .posttrain.state import PostTraining, Round
 from .recipe import Result
+
+DIALOG_STAGES = ("synthetic", "curated", "dialog-mix")
 
 
 def metrics(artifact: Artifact | None) -> dict[str, Any]:
@@ -32,9 +36,11 @@ def gamed(round: Round) -> bool:
     return rewards["after_dpo"] > rewards["best"] and checked <= checked_score(round.rival)
 
 
-def summarise_round(round: Round) -> dict[str, Any]:
+def summarise_round(round: Round, visits: Sequence[Visit]) -> dict[str, Any]:
     stages, comparison = round.stages | {"evaluation": round.evaluation}, metrics(round.stages.get("comparison"))
-    stages |= {name: own[-1] for name, own in round.written.items() if name != "sampled"}
+    start = f"round {round.number} · "
+    own = (visit for visit in visits if visit.title.startswith(start) and visit.step.stage in DIALOG_STAGES)
+    stages |= {visit.title.removeprefix(start): visit.artifact for visit in own}
     rewards = {name: {"reward": value} for name, value in comparison.get("rewards", {}).items()}
     return {
         "round": round.number,
@@ -52,14 +58,14 @@ def summarise_round(round: Round) -> dict[str, Any]:
     }
 
 
-def summarise_post_training(run: PostTraining) -> dict[str, Any]:
+def summarise_post_training(run: PostTraining, visits: Sequence[Visit]) -> dict[str, Any]:
     assert run.test
     files = run.data.rounds[0]
     data = {"prompts": run.data.prompts, "preferences": files.preferences}
     data |= {"dialogs" if name == "seed" else name: own for name, own in files.dialogs.items()}
     return {
         "data": {name: artifact.counts for name, artifact in data.items() if artifact},
-        "rounds": list(map(summarise_round, run.rounds)),
+        "rounds": [summarise_round(round, visits) for round in run.rounds],
         "best_round": run.best.number,
         "test": run.test.metrics | {"prompts": run.test.counts["kept"]},
         "control": run.control
@@ -83,7 +89,7 @@ def summarise(result: Result) -> dict[str, Any]:
     if result.pretraining:
         summary["pretraining"] = list(map(metrics, result.pretraining))
     if result.post_training:
-        summary["post_training"] = summarise_post_training(result.post_training)
+        summary["post_training"] = summarise_post_training(result.post_training, result.visits)
     if result.model:
         summary["model"] = result.model.key
         summary["lineage"] = trace(result.visits, result.model, result.given)

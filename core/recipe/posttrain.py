@@ -135,6 +135,14 @@ class Posttrain(RoundSettings):
             raise ValueError(f"mix needs a weight for {', '.join(sorted(missing))}, if only 0")
         return self
 
+    @model_validator(mode="after")
+    def check_rounds(self) -> Self:
+        """Settings that are each right may not go together. They change only where a span begins or has ended."""
+        for edge in {int(number) for span in self.by_round for number in re.findall(r"\d+", span)}:
+            for number in (edge, edge + 1):
+                self.in_round(number)
+        return self
+
     def needs(self) -> list[str]:
         """What is still to be given. A lack that only some rounds have names the first of them."""
         if not (self.prompts or self.preferences.files):

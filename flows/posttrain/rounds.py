@@ -3,6 +3,7 @@
 from ...core.artifacts import Artifact, Source
 from ...core.batches import rows_of
 from ...core.dialogs import is_strong
+from ...core.errors import UserError
 from ...core.recipe.posttrain import Posttrain
 from ...core.workspace import Workspace
 from ...models.posttrain import stages
@@ -65,6 +66,12 @@ def train_reward_model(workspace: Workspace, run: PostTraining, latest: Artifact
         return None
     start = (config.reward_from == "previous" and run.rounds[-1].reward) or run.base
     every = [*run.all_of("preferences"), latest]
+    if all(own.done and not own.counts["kept"] for own in every):
+        dropped = ", ".join(f"{count} {reason}" for reason, count in latest.counts["dropped"].items())
+        raise UserError(
+            f"Round {run.number} has no pair for the reward model to learn from: {dropped}. "
+            "Under posttrain.preferences, ask more prompts, or raise k, temperature or max_new_tokens."
+        )
     return train_variants(
         workspace, config.reward, lambda own: stages.train_reward_model(workspace, own, start, every, run.seed), latest
     )[0]

@@ -89,7 +89,7 @@ def export(workspace: Workspace, model: Source, fp8: str | None, about: About) -
         metrics = write_weights(model, fp8, draft.path / "model") | ({"rewards": check.metrics} if check else {})
         card = model_card(about.name, about.lineage, about.rounds, metrics)
         (draft.path / "model" / "README.md").write_text(card, encoding="utf-8")
-        return {"metrics": metrics}
+        return {"metrics": metrics, "counts": check.counts} if check else {"metrics": metrics}
 
     check = about.check
     inputs = {"model": model.key, "check": check and check.key, "card": digest(about.lineage, about.rounds)}

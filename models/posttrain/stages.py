@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ...core.batches import deal, rows_of
-from ...core.documents import tally
+from ...core.documents import add_counts, tally
 from ...core.errors import UserError
 from ...core.inputs import Function
 from ...core.jsonl import read_jsonl, write_jsonl
@@ -35,10 +35,13 @@ def fit(kind: Any, hardware: Hardware, workspace: Workspace, draft: Draft, model
     from .training import Job, train
 
     job = Job._make([draft, model, *rest, workspace.artifacts])
+    given = len(job.rows)
     if job.config.share < 1 or job.config.draw:
         chance = random.Random(f"rows {job.seed} {job.config.draw}")
-        job = job._replace(rows=chance.sample(job.rows, math.ceil(job.config.share * len(job.rows))))
-    return spread(partial(train, kind, job), model, hardware, grouped=True)[0]
+        job = job._replace(rows=chance.sample(job.rows, math.ceil(job.config.share * given)))
+    outcome = spread(partial(train, kind, job), model, hardware, grouped=True)[0]
+    outcome["counts"] = add_counts([outcome["counts"], tally(0, {"not_drawn": given - len(job.rows)})])
+    return outcome
 
 
 def train_reward_model(
@@ -194,9 +197,7 @@ def average_models(
     checks: Source | None = None,
     greedy: bool = False,
 ) -> Artifact:
-    """Their weighted mean, or the plain mean of those that a greedy search keeps. It is measured on the `checks`,
-    a file of rows.
-    """
+    """Their weighted mean, or the plain mean of those that a greedy search keeps. `checks` is a file to measure on."""
     if len(models) < 2:
         raise UserError("Averaging takes two models or more.")
     if greedy and (weights or not checks):
@@ -269,6 +270,8 @@ def compare_answers(
             reward_rows(reward, rows, hardware)
             apart = {name: [{"samples": [row["samples"][n]]} for row in rows] for n, name in enumerate(answers)}
             metrics["rewards"] = {name: describe(own).get("reward") for name, own in apart.items()}
+            if None in metrics["rewards"].values():
+                raise UserError("No answer to a validation prompt fits the reward model's context.")
         return {"metrics": metrics}
 
     return workspace.build("reward and KL", step, work)

@@ -94,5 +94,6 @@ def test_post_training_needs_only_a_model_and_pairs_and_its_output_can_be_export
     assert [row["pairs"] for row in rounds] == [None, 4, 4]
     assert [row["counts"]["reward"]["read"] for row in rounds[1:]] == [4, 8]
     assert "reward" in run["post_training"]["test"] and Path("out/model/chat_template.jinja").exists()
-    assert herder("export", "out", "--fp8", "--out", "shipped")["metrics"]["rewards"]["prompts"] == 8
+    shipped = herder("export", "out", "--fp8", "--out", "shipped")
+    assert shipped["counts"]["read"] == 8 and shipped["metrics"]["rewards"]["prompts"] == shipped["counts"]["kept"] > 0
     assert "pairs.jsonl" in (card := Path("shipped/model/README.md").read_text()) and "On 8 test prompts" in card

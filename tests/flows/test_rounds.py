@@ -123,7 +123,7 @@ def test_variants_are_averaged(rounds):
     )
     one, other = (step(result, f"round 1 · variant {n} · DPO") for n in (1, 2))
     assert (one.manifest["config"]["beta"], one.counts["kept"], other.counts["kept"]) == (0.5, 10, 5)
-    assert other.manifest["config"]["learning_rate"] == 0.002
+    assert other.manifest["config"]["learning_rate"] == 0.002 and other.counts["dropped"] == {"not_drawn": 5}
     averaged = result.post_training.rounds[1].policy.artifact
     a, b, mean = (load_file(own.path / "model/model.safetensors") for own in (one, other, averaged))
     torch.testing.assert_close(mean, {name: (a[name] + b[name]) / 2 for name in a})
@@ -173,6 +173,7 @@ def test_a_round_takes_its_own_settings_and_files_and_leaves_earlier_rounds_cach
         ({"by_round": {1: {"preferences": {"sources": {"judge": 5}}}}}, "judge.model.*in round 1"),
         ({"sampling": {"gate": True}}, "needs a verifier"),
         ({"rule": "maths"}, "should be one of"),
+        ({"mix": {"seed": 1, "sampled": 1}, "by_round": {4: {"safety": "s.jsonl"}}}, "weight for safety"),
         ({"mix": {"seed": 1}}, "weight for sampled"),
         ({"by_round": {1: {"safety": "nowhere.jsonl"}}}, "nowhere.jsonl"),
     ],
@@ -187,6 +188,19 @@ def test_prompts_that_a_verifier_cannot_check_are_named_before_any_training(roun
     for rule in ("math", "auto"):
         with pytest.raises(UserError, match=r"sums\.jsonl, line 10"):
             rounds(rule=rule, prompts=jsonl("sums.jsonl", [*rows, {"question": "Why?"}]))
+
+
+def test_a_first_round_of_nothing_but_ties_says_so(rounds, folder):
+    with pytest.raises(UserError, match=r"Round 1 has no pair .* 6 tied"):
+        rounds(rule=f"{folder}/rules.py:never", preferences={"sources": {"rule": 6}})
+
+
+def test_sampled_dialogs_are_curated_before_sft_and_the_summary_counts_them(rounds):
+    result = rounds(curation={"embeddings": None})
+    counts = table(result)[1]["counts"]
+    picked, curated = counts["samples"]["kept"], counts["sampled · curation"]
+    assert curated["read"] == picked and 0 < curated["kept"] <= -(-picked // 4)
+    assert counts["sft"]["read"] == 64 + curated["kept"]
 
 
 def test_a_gate_lets_through_only_what_passes(rounds, folder):

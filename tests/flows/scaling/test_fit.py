@@ -46,5 +46,5 @@ def test_mistakes_are_messages(herder):
     Path("runs.csv").write_text("flops,tokens,loss\n1e18,1e9,2\n1e18,2e9,oops\n")
     herder("scaling", "fit", "runs.csv", fails='runs.csv, line 3: loss should be a number, and is "oops"')
     herder("scaling", "fit", "runs.csv", "--budget", "lots", fails="scaling.budget")
-    herder("scaling", "fit", "sweep/runs.csv", "--out=sweep", fails="would replace their own input")
+    herder("scaling", "fit", "runs.csv", "--out=.", fails="would replace their own input")
     herder("scaling", "fit", ".", fails="not the output of `herder scaling sweep`")
