@@ -118,7 +118,7 @@ MID_STAGE = [
     "artifacts/pretrain/*.draft/.scratch/checkpoints/step-*/place.json",
     "artifacts/reward/*.draft/.scratch/whole-*",
 ]
-STAGES = "extraction language dedup heuristics quality corpus tokenizer tokens pretrain sft evaluation preferences"
+STAGES = "extraction language dedup heuristics quality corpus tokenizer tokens pretrain sft evaluation candidates"
 EVERY_STAGE = [f"artifacts/{stage}/*.draft" for stage in [*STAGES.split(), "reward", "samples", "dpo"]]
 
 
