@@ -6,9 +6,7 @@ from typing import Any
 
 from ..core.errors import UserError
 from ..core.inputs import find_model
-from ..core.publish import publish, with_sizes
 from ..core.recipe.schema import Recipe
-from ..core.storage import place
 from ..core.workspace import Workspace
 from ..flows.evaluation import answer_files, evaluate_models, is_for, manifest_of
 from ..models.evaluate.estimates import SHARES
@@ -16,7 +14,7 @@ from ..models.evaluate.stages import Scorer
 from ..models.evaluate.tasks import find_tasks
 from ..models.judge.judging import Referee, find_judge
 from ..models.verify.finding import find_verifier
-from .options import recipe_from, report, workspace_for
+from .options import hand_over, recipe_from, report, workspace_for
 from .parser import WORKSPACE
 from .terminal import listed, nearby, say, table
 
@@ -38,9 +36,7 @@ def eval_command(options: Namespace) -> None:
         model, versus = find_model(options.model), options.versus and find_model(options.versus)
         results = evaluate_models(workspace, recipe, tasks, model, versus, scorer)
         files = answer_files(results)
-        manifest = with_sizes(manifest_of(results, recipe), files)
-        if options.out:
-            publish(place(options.out), manifest, files, place(options.workspace) if options.workspace else None)
+        manifest = hand_over(options, manifest_of(results, recipe), files)
         paths = {name: f"{options.out}/{name}" if options.out else nearby(path) for name, path in files.items()}
         report(options, manifest if options.out else manifest | {"saved": paths}, lambda _: show(manifest, paths))
 

@@ -53,10 +53,15 @@ def report(options: Namespace, result: dict[str, Any], show: Callable[[dict[str,
         show(result)
 
 
-def deliver(options: Namespace, artifact: Artifact, files: dict[str, Path] | None = None, **more: Any) -> None:
-    """Publish a stage's result in `--out`, and print it."""
-    files = artifact.files() if files is None else files
-    manifest = with_sizes(artifact.manifest | more, files)
+def hand_over(options: Namespace, manifest: dict[str, Any], files: dict[str, Path]) -> dict[str, Any]:
+    """Publish the files if there is an `--out`, and return the manifest with their sizes."""
+    manifest = with_sizes(manifest, files)
     if options.out:
         publish(place(options.out), manifest, files, place(options.workspace) if options.workspace else None)
+    return manifest
+
+
+def deliver(options: Namespace, artifact: Artifact, files: dict[str, Path] | None = None, **more: Any) -> None:
+    """Publish a stage's result in `--out`, and print it."""
+    manifest = hand_over(options, artifact.manifest | more, artifact.files() if files is None else files)
     report(options, manifest, lambda _: display.stage(manifest, options.out))

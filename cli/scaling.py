@@ -9,16 +9,14 @@ from ..core.artifacts import Source
 from ..core.errors import UserError
 from ..core.files.remote import redact
 from ..core.inputs import find_tokens
-from ..core.publish import publish, with_sizes
 from ..core.recipe.corpus import Corpus
 from ..core.recipe.schema import Recipe
-from ..core.storage import place
 from ..core.workspace import Workspace
 from ..flows.scaling.findings import Findings, record
 from ..models.pretrain.endings import Diverged
 from . import findings as display
 from .corpora import corpus_recipe
-from .options import recipe_from, report, workspace_for
+from .options import hand_over, recipe_from, report, workspace_for
 
 Show = Callable[[dict[str, Any]], None]
 
@@ -29,8 +27,7 @@ def conclude(options: Namespace, recipe: Recipe, find: Callable[[Workspace], Fin
         result = (findings := find(workspace)).summary()
         if options.out:
             made = record(workspace, findings)
-            result = with_sizes(made.manifest | {"metrics": {}} | result, made.files())
-            publish(place(options.out), result, made.files(), place(options.workspace) if options.workspace else None)
+            result = hand_over(options, made.manifest | {"metrics": {}} | result, made.files())
     report(options, result, partial(display.findings, show, options.out))
 
 

@@ -106,6 +106,10 @@ def question(row: Row) -> Row:
     return {key: row[key] for key in ("prompt", "tools") if key in row}
 
 
+def user(text: str) -> list[Message]:
+    return [{"role": "user", "content": text}]
+
+
 def reply(text: str) -> list[Message]:
     return [{"role": "assistant", "content": text}]
 

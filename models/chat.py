@@ -30,7 +30,6 @@ class Conversation:
             decoding,
             hardware,
         )
-        self.system: list[Message] = [{"role": "system", "content": decoding.system}] if decoding.system else []
         self.turns: list[Message] = []
 
     def say(self, text: str, show: Callable[[str], None] = lambda _: None) -> str:
@@ -38,7 +37,7 @@ class Conversation:
         loaded, decoding = self.loaded, self.decoding
         turns = [*self.turns, {"role": "user", "content": text}]
         room = loaded.context - min(decoding.max_new_tokens, loaded.context // 4)
-        while len(ids := loaded.format.prompt(self.system + turns)) > room:
+        while len(ids := loaded.format.prompt(decoding.steer(turns))) > room:
             if len(turns) == 1:
                 raise UserError(f"That message comes to {len(ids)} tokens, and this model has room for {room}.")
             turns = turns[2:]

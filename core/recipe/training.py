@@ -1,6 +1,6 @@
 """Settings for the stages that train a model or sample from it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -79,6 +79,11 @@ class Decoding(Section):
     """For a model whose context is no longer than the default, that is half of its context."""
     system: str | None = None
     """A system prompt for prompts that have none. It steers the samples and is not trained on."""
+
+    def steer(self, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        if self.system and messages[0]["role"] != "system":
+            return [{"role": "system", "content": self.system}, *messages]
+        return messages
 
     def within(self, context: int) -> Self:
         if self.max_new_tokens == NEW_TOKENS >= context:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.artifacts import Draft, Outcome
+from ...core.dialogs import user
 from ...core.documents import tally
 from ...core.errors import UserError
 from ...core.jsonl import write_jsonl
@@ -23,9 +24,7 @@ with the model's answers. `question.txt` is what it was asked.
 
 
 def label(documents: Sequence[dict[str, Any]], rubric: Rubric, chat: ChatModel, draft: Draft) -> Outcome:
-    replies = chat.ask(
-        [[{"role": "user", "content": rubric.question(own["text"])}] for own in documents], draft.scratch
-    )
+    replies = chat.ask([user(rubric.question(own["text"])) for own in documents], draft.scratch)
     labelled, others = [], []
     for document, said in zip(documents, replies, strict=True):
         row = document | {"answer": said.text, "labelled_by": "model", "model": chat.name}

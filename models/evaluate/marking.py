@@ -15,6 +15,7 @@ from ..classifier.rubric import Rubric
 from ..hardware import Hardware
 from ..judge.judging import Referee, mark
 from ..verify import code, instructions, refusals
+from ..verify.applying import apply_rule
 from ..verify.finding import in_parallel
 
 USUAL_KS = (1, 10, 100)
@@ -37,8 +38,6 @@ def pass_rates(row: Row, always: bool = False) -> dict[str, float]:
 
 
 def by_rule(rows: Sequence[Row], rule: Function) -> None:
-    from ..posttrain.scoring import apply_rule
-
     apply_rule(rule, rows)
     for row in rows:
         row["scores"] = pass_rates(row) | {"score": fmean(sample["score"] for sample in row["samples"])}

@@ -55,8 +55,7 @@ class ChatModel:
 
     def ask(self, conversations: Sequence[list[Message]], scratch: Path, choices: Sequence[str] = ()) -> list[Said]:
         """A local model that is given `choices` says the likeliest of them, so even a small one keeps to a form."""
-        system = [{"role": "system", "content": self.decoding.system}] if self.decoding.system else []
-        asked = [(system if messages[0]["role"] != "system" else []) + messages for messages in conversations]
+        asked = list(map(self.decoding.steer, conversations))
         choices = () if self.server else choices
         keys = [digest(own[0]["content"] if len(own) == 1 else own, *choices) for own in asked]
         known = self.answers.known()

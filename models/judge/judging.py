@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ...core.artifacts import digest
 from ...core.chat import Message
-from ...core.dialogs import Row
+from ...core.dialogs import Row, user
 from ...core.errors import UserError
 from ...core.recipe.evaluation import Judge
 from ...core.recipe.training import Decoding
@@ -72,7 +72,7 @@ def read_verdict(rubric: Rubric, said: Said) -> Verdict:
 
 def verdicts(chat: ChatModel, rubric: Rubric, questions: Sequence[str], scratch: Path) -> list[Verdict]:
     """A local model that need not explain itself picks among the verdicts, and writes nothing."""
-    asked = [[{"role": "user", "content": question}] for question in questions]
+    asked = list(map(user, questions))
     return [read_verdict(rubric, said) for said in chat.ask(asked, scratch, () if rubric.explain else rubric.choices)]
 
 

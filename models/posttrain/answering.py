@@ -41,11 +41,7 @@ def answer(
 ) -> list[Row]:
     """Copy each row with its `samples`: none, if the prompt leaves them no room in the model's context."""
     format = load_format(source)
-    system = [{"role": "system", "content": decoding.system}] if decoding.system else []
-    encoded = [
-        format.prompt((system if row["prompt"][0]["role"] != "system" else []) + row["prompt"], row.get("tools"))
-        for row in rows
-    ]
+    encoded = [format.prompt(decoding.steer(row["prompt"]), row.get("tools")) for row in rows]
     request = Request(encoded, k, decoding, [], seed)
     asking = partial(ask_server, source, format, server) if server else None
     found = gather(source, request, hardware, scratch, asking=asking)

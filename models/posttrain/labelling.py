@@ -16,6 +16,7 @@ from ...core.recipe.evaluation import Judge
 from ...core.recipe.posttrain import Labeller, Preferences
 from ...core.workspace import Workspace
 from ..judge.judging import compare, find_judge, mark
+from ..verify.applying import apply_rule
 from .choosing import describe, is_whole, label_pairs
 from .stages import prepare
 
@@ -64,8 +65,6 @@ def answer_twice(
 
 def label_by_rule(workspace: Workspace, answers: Artifact, rule: Function) -> Artifact:
     def work(draft: Draft) -> Outcome:
-        from .scoring import apply_rule
-
         counts = {}
         for side, name in SIDES.items():
             apply_rule(rule, rows := rows_of([answers], side))

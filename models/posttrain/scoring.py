@@ -1,6 +1,5 @@
-"""Scores for responses, from a reward model or from a rule."""
+"""Scores for responses from a reward model, and of a model on held-out rows."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations, compress
@@ -13,13 +12,11 @@ from ...core.artifacts import Source
 from ...core.chat import Encoded
 from ...core.dialogs import RANKS, Row, reply
 from ...core.errors import UserError
-from ...core.inputs import Function
 from ..folders import Loaded, is_reward_model, load_policy, load_reward_model
 from ..hardware import Hardware
 from ..memory import inference_tokens
 from ..prefix import PrefixBatch, Tree, cut_passes, pack, rewards, token_log_probs
 from ..ranks import counting, spread
-from ..verify.finding import in_parallel
 from .encoding import Answers, encode_dialogs, encode_rankings, encode_scored_rankings, scored_tree
 
 
@@ -118,23 +115,3 @@ def reward_rows(source: Source, rows: Sequence[Row], hardware: Hardware) -> list
         else:
             row |= {"reward": named["completion"]} if "completion" in row else {"rewards": named}
     return scores
-
-
-def rule_scores(rule: Function, row: Row) -> list[float]:
-    """A sample that was cut off scores 0, whatever it says."""
-    question = {key: value for key, value in row.items() if key != "samples"}
-    try:
-        scores = [float(rule.call(question, sample["text"])) if sample["stopped"] else 0.0 for sample in row["samples"]]
-        if not all(map(math.isfinite, scores)):
-            raise ValueError(f"it returned {scores}")
-    except Exception as error:
-        asked = row["prompt"][-1]["content"][:80]
-        raise UserError(f"The rule {rule.name} failed on {asked!r}: {type(error).__name__}: {error}") from None
-    return scores
-
-
-def apply_rule(rule: Function, rows: Sequence[Row]) -> None:
-    """Give each sample its `score`."""
-    for row, scores in zip(rows, in_parallel(rule, partial(rule_scores, rule), rows), strict=True):
-        for sample, score in zip(row["samples"], scores, strict=True):
-            sample["score"] = score

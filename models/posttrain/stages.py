@@ -17,6 +17,7 @@ from ...core.recipe.posttrain import Evaluation
 from ...core.recipe.training import Dpo, Ranking, Sampling, Training
 from ...core.workspace import Workspace
 from ..hardware import Hardware, choose_hardware
+from ..verify.applying import apply_rule
 
 
 def prepare(workspace: Workspace, stage: str, config: dict[str, Any], **inputs: Any) -> tuple[Step, Hardware]:
@@ -103,7 +104,7 @@ def rejection_sample(
     def work(draft: Draft) -> Outcome:
         from .answering import answer
         from .choosing import describe, pick_dialogs
-        from .scoring import apply_rule, reward_rows
+        from .scoring import reward_rows
 
         rows = rows_of([prompts], "train")
         rows = deal(rows, config.prompts_per_round, number, f"samples {seed}") if number else rows
@@ -125,9 +126,10 @@ def check_picks(workspace: Workspace, samples: Artifact, rule: Function) -> Arti
 
     def work(draft: Draft) -> Outcome:
         from .choosing import compare_picks
-        from .scoring import apply_rule
 
-        apply_rule(rule, rows := rows_of([samples], "samples"))
+        rows = rows_of([samples], "samples")
+        if samples.manifest["inputs"].get("rule") != rule.key:  # As their gate, it has scored them already.
+            apply_rule(rule, rows)
         return {"metrics": compare_picks(rows)}
 
     return workspace.build("check the picks", Step("picks", 1, inputs={"samples": samples.key, "rule": rule.key}), work)
@@ -235,7 +237,7 @@ def evaluate(
     def work(draft: Draft) -> Outcome:
         from .answering import answer
         from .choosing import describe
-        from .scoring import apply_rule, reward_rows
+        from .scoring import reward_rows
 
         asked = answer(model, read_jsonl(prompts.path), 1, config, [seed, 0, 0], hardware, draft.scratch)
         rows = [row for row in asked if row["samples"]]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ...core.batches import deal, rows_of
 from ...core.chat import Message
-from ...core.dialogs import BadLayout, Row, columns
+from ...core.dialogs import BadLayout, Row, columns, user
 from ...core.documents import tally
 from ...core.imports import Layout, import_prompts
 from ...core.inputs import Function
@@ -32,7 +32,7 @@ def read_document(row: Row) -> Row:
     text = next((value for name, value in row.items() if str(name).strip().lower() == "text"), None)
     if not isinstance(text, str):
         raise BadLayout(f'"text" is missing. {columns(row)}')
-    return {"prompt": writing.user(text)}
+    return {"prompt": user(text)}
 
 
 def import_material(workspace: Workspace, config: Synthetic, rule: str | None = None, **options: Any) -> Artifact:

@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from os import cpu_count
 
 from ...core.chat import Message
-from ...core.dialogs import Row, question, reply
+from ...core.dialogs import Row, question, reply, user
 from ...core.inputs import Function
 from ...core.recipe.dialogs import Synthetic
 from ...core.recipe.evaluation import Sandbox
 from ..judge.asking import Said
+from ..verify.applying import rule_scores
 from ..verify.code import run_tests
 
 Ask = Callable[[Sequence[list[Message]], int], list[Said]]
@@ -26,10 +27,6 @@ QUESTION = (
 ANSWER = "<passage>\n{}\n</passage>\n\nAnswer from this text, without mentioning it: {}"
 
 
-def user(text: str) -> list[Message]:
-    return [{"role": "user", "content": text}]
-
-
 def fault(said: Said) -> str | None:
     return "refused" if said.refused else None if said.stopped and said.text.strip() else "no_whole_sample"
 
@@ -40,8 +37,6 @@ def dialog(row: Row, said: Said, **more: int) -> Row:
 
 def teach(ask: Ask, rows: Sequence[Row], config: Synthetic, rule: Function | None) -> Written:
     """The first whole answer that passes the rule, if there is one."""
-    from ..posttrain.scoring import rule_scores
-
     written: Written = ["has_tools" if "tools" in row else "" for row in rows]
     left = [number for number, row in enumerate(rows) if "tools" not in row]
     for attempt in range(config.attempts):

@@ -10,10 +10,10 @@ from herder.core.recipe.training import Decoding
 from herder.models.folders import load_policy
 from herder.models.posttrain import answering
 from herder.models.posttrain.choosing import best_sample, label_pairs
-from herder.models.posttrain.scoring import apply_rule
 from herder.models.sampler import generate
 from herder.models.sampling.batch import Batch, Request, Room
 from herder.models.sampling.choice import choose, sample_keys
+from herder.models.verify.applying import apply_rule
 
 PROMPTS = [[5, 80, 31], [7], [5, 80, 14, 15, 92, 65, 35]]
 STOPS = list(range(0, 400, 9))
