@@ -86,6 +86,12 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "default": 0,
         "help": "the page's port on loopback (default: any free one)",
     },
+    "recipes": {"nargs": "*", "metavar": "RECIPE", "help": "recipe files, or the names of presets"},
+    "--host": {"default": "127.0.0.1", "help": "the address to listen on; any but loopback needs a password"},
+    "job": {"metavar": "DIR", "nargs": "?", "help": "a workspace, or a command's output"},
+    "--run": {"metavar": "NAME_OR_ID", "help": "a recipe's name or a run's id (default: the latest run)"},
+    "--page": {"metavar": "FILE", "default": "report.html", "help": "the page to write (default: report.html)"},
+    "--yes": {"action": "store_true", "help": "delete without asking"},
     "--fp8": {"action": "store_true", "help": "quantize the feed-forward layers, and compare reward scores"},
     "--prompt": {"metavar": "TEXT", "help": "answer this and exit"},
     "--recipe": {"metavar": "RECIPE", "help": "take settings from this file or preset"},
@@ -102,6 +108,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--from": {"metavar": "PRESET", "dest": "preset", "default": "quickstart", "help": "the preset to start from"},
 }
 RUN = "recipe --set --workspace --workers --device --limit --json"
+SERVE = "--set --workspace --workers --device"
 STAGE = "--recipe --set --workspace --json"
 CORPUS, MODEL = f"--out {STAGE} --workers --limit", f"{STAGE} --device --limit"
 # Each command's module, purpose and options. An option ending in ? is optional there, and one in ! is required.
@@ -109,6 +116,9 @@ COMMANDS = {
     "init": ("recipes", "write a commented recipe", "folder --from --json"),
     "plan": ("recipes", "check a recipe, and show what would run and why", RUN),
     "run": ("recipes", "run a recipe as a Prefect flow", f"{RUN} --out?"),
+    "serve": ("serve", "show the dashboard, and run recipes on their schedules", f"recipes --host --port {SERVE}"),
+    "report": ("report", "write one page about a finished or a running job", "job --workspace --run --page --json"),
+    "gc": ("gc", "free the disk that superseded artifacts take", "--workspace --yes --json"),
     "status": ("recipes", "list a workspace's runs and artifacts", "--workspace --json"),
     "extract": ("corpora", "pages to text, with no filter and no dedup", f"inputs {CORPUS}"),
     "dedup": ("corpora", "URL, document and line dedup only", f"inputs --against {CORPUS}"),
