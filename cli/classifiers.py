@@ -9,11 +9,12 @@ from ..core.recipe.schema import Recipe
 from ..core.workspace import Workspace
 from ..flows.classifiers import make_classifier
 from ..flows.mixes import describe_corpus
+from ..flows.tables import percent
 from ..models.classifier.stages import Labeller, contrast_corpora, import_examples
 from ..pipelines.stages import curate
 from .corpora import corpus_recipe
 from .options import deliver, recipe_from, workspace_for
-from .terminal import percent, table
+from .terminal import table
 
 DETAILS = ("scale", "classes", "by_class", "thresholds")
 

@@ -6,16 +6,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from ..flows import tables
+from ..flows.tables import listed, percent, score, short
 from ..models.pretrain.endings import gate_outcome
-from .terminal import command, listed, nearby, percent, say, short, table
+from .terminal import command, nearby, say, table
 
 
 def funnel(corpus: dict[str, Any], tokens: dict[str, Any] | None, notices: Sequence[str]) -> None:
-    rows = []
-    for name, step in corpus["funnel"].items():
-        lines = f"{step['lines_removed']:,} lines removed" if step.get("lines_removed") else ""
-        rows.append((name, step["read"], step["kept"], "; ".join(filter(None, [listed(step["dropped"]), lines]))))
-    table("Corpus", ["step", ">read", ">kept", "dropped"], rows)
+    table(*tables.funnel(corpus))
     if "language" in corpus["funnel"]:
         read, kept = Counter(corpus["funnel"]["language"]["languages"]), corpus.get("languages", {})
         say("Languages kept: " + ", ".join(f"{kept.get(name, 0):,} of {n:,} {name}" for name, n in read.most_common(8)))
@@ -34,57 +32,13 @@ def notes(notices: Sequence[str]) -> None:
 
 
 def pretraining(stages: list[dict[str, Any]]) -> None:
-    rows: list[tuple[Any, ...]] = []
-    for stage in stages:
-        loss = ("" if rows else f"{stage['first_loss']:.2f} → ") + f"{stage['loss']:.2f}"
-        held_out = ", ".join(f"{value:.2f} {domain}" for domain, value in stage["validation_loss"].items())
-        rows.append((stage["stage"], stage["steps"], short(stage["tokens"]), stage["length"], loss, held_out))
-    columns = ["stage", ">steps", ">tokens", ">length", ">loss", "validation loss"]
-    table(f"Pretraining, {short(stages[0]['parameters'])} parameters", columns, rows)
+    table(*tables.pretraining(stages))
     for gate in (gate for stage in stages for gate in stage.get("gates", [])):
         say(gate_outcome(gate))
 
 
-MEASURES = {
-    "pass_rate": "pass rates",
-    "mark": "the judge's marks",
-    "reward": "mean reward by each round's reward model",
-}
-
-
-def decimal(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
-
-
-def score(metrics: dict[str, Any]) -> str:
-    if "pass_rate" in metrics:
-        return percent(metrics["pass_rate"])
-    return decimal(metrics.get("mark", metrics.get("reward")))
-
-
 def rounds(run: dict[str, Any]) -> None:
-    ruled = "pass_rate" in run["test"]
-    picks = [">random\nsample", ">reward-\npicked"] * ruled
-    rows = (
-        (f"{row['round']}{'*' * (row['round'] == run['best_round'])}", row["pairs"], percent(row["reward_accuracy"]))
-        + (percent(row["random_pass_rate"]), percent(row["picked_pass_rate"])) * ruled
-        + (score(row["before_dpo"]), score(row["after_dpo"]) if "dpo" in row["counts"] else "")
-        + (f"{row['after_dpo']['length']:.0f}", percent(row["after_dpo"]["stop_rate"]), decimal(row["kl"]))
-        for row in run["rounds"]
-    )
-    columns = [
-        "round",
-        ">pairs",
-        ">reward\naccuracy",
-        *picks,
-        ">before\nDPO",
-        ">after\nDPO",
-        ">length",
-        ">stops",
-        ">KL",
-    ]
-    measure = next((words for name, words in MEASURES.items() if name in run["test"]), "answers")
-    table(f"Post-training: {measure}, on held-out prompts (* is the model kept)", columns, rows)
+    table(*tables.rounds(run["rounds"], run["best_round"]))
     if gamed := ", ".join(str(row["round"]) for row in run["rounds"] if row["reward_without_gain"]):
         say(f"Warning: the reward rose but the checked score did not, in round {gamed}.")
     dropped: dict[str, Counter[str]] = {}

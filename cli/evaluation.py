@@ -9,6 +9,7 @@ from ..core.inputs import find_model
 from ..core.recipe.schema import Recipe
 from ..core.workspace import Workspace
 from ..flows.evaluation import answer_files, evaluate_models, is_for, manifest_of
+from ..flows.tables import listed
 from ..models.evaluate.estimates import SHARES
 from ..models.evaluate.stages import Scorer
 from ..models.evaluate.tasks import find_tasks
@@ -16,7 +17,7 @@ from ..models.judge.judging import Referee, find_judge
 from ..models.verify.finding import find_verifier
 from .options import hand_over, recipe_from, report, workspace_for
 from .parser import WORKSPACE
-from .terminal import listed, nearby, say, table
+from .terminal import nearby, say, table
 
 SETTINGS = {"shots": "shots", "k": "k", "judge": "judge.model", "url": "judge.server.url", "rubric": "judge.rubric"}
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from ..core.recipe.scaling import PRESENT
 from ..flows.scaling.findings import as_yaml
-from .terminal import listed, printable, say, short, table
+from ..flows.tables import listed, short
+from .terminal import printable, say, table
 
 WIDEST = 6
 """Groups in one table."""

@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import sys
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -35,19 +34,6 @@ def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> 
         grid.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell or "") for cell in row))
     console.print(f"\n{title}", style="bold")
     console.print(grid)
-
-
-def short(number: float) -> str:
-    suffix, unit = next(((s, u) for s, u in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("K", 1e3)) if number >= u), ("", 1))
-    return f"{number / unit:.4g}{suffix}"
-
-
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.0%}"
-
-
-def listed(counts: dict[str, int], most: int | None = None) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in Counter(counts).most_common(most))
 
 
 def nearby(path: Path | str) -> str:

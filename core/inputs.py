@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -39,10 +39,12 @@ def absolute(name: str) -> str:
     return name if "://" in name else str(Path(name).absolute())
 
 
-def find_inputs(workspace: Workspace, patterns: Sequence[str]) -> Inputs:
+def find_inputs(workspace: Workspace, patterns: Sequence[str], only: Container[str] | None = None) -> Inputs:
+    """`only` holds the paths of the files to take, where others may be arriving."""
     examples = [example_data(workspace, pattern) for pattern in patterns if pattern.startswith(PREFIX)]
     others = [absolute(p) for p in patterns if not p.startswith(PREFIX)]
     found = without_results(workspace, others, find_files(others)) if others else []
+    found = [file for file in found if only is None or file.path in only]
     key = digest([[file.name, file.fingerprint] for file in found], [example.key for example in examples])
     return Inputs(key, found, [example.path for example in examples])
 

@@ -1,9 +1,11 @@
-"""Progress on stderr: bars on a terminal, and plain lines in a log."""
+"""Progress on stderr, as bars on a terminal and plain lines in a file, and for whoever else listens."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
@@ -20,11 +22,37 @@ class Bar:
     task: TaskID
 
 
+class Standing(NamedTuple):
+    """How far the present step has got."""
+
+    text: str
+    share: float
+
+
 bars: list[Bar] = []
+listeners: list[Callable[[int, str], None]] = []
+"""Each is given every announcement and every line for the log, with its level."""
+
+
+def log(line: str, level: int = logging.INFO) -> None:
+    """For the dashboard. It would crowd the terminal."""
+    for listener in listeners:
+        listener(level, line)
 
 
 def announce(title: str, outcome: str) -> None:
     console.print(f"{title:<44} {outcome}")
+    log(f"{title.strip()}: {outcome}")
+
+
+def standing() -> Standing | None:
+    """It may be asked from any thread."""
+    for bar in bars[-1:]:
+        if not (task := bar.display.tasks[0]).total:
+            return Standing(bar.title, 0)
+        text = f"{task.description} {task.completed:,} of {task.total:,} {task.fields['note']}"
+        return Standing(text.rstrip(), task.completed / task.total)
+    return None
 
 
 @contextmanager
@@ -55,6 +83,6 @@ def counting(what: str, total: int) -> Callable[..., None]:
         bar.display.update(bar.task, completed=done, note=note)
         if not console.is_terminal and time.monotonic() - logged > LOG_SECONDS:
             logged = time.monotonic()
-            announce(bar.title, f"{what}: {done:,} of {total:,} {note}".rstrip())
+            console.print(f"{bar.title:<44} {what}: {done:,} of {total:,} {note}".rstrip())
 
     return update

@@ -5,14 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, TypeVar
 
 from ..core.artifacts import Artifact, Draft, Outcome, Step
 from ..core.errors import UserError
 from ..core.files import File
-from ..core.progress import announce, counting
+from ..core.progress import announce, counting, listeners, log
 from ..core.storage import file_names, is_remote, read_each, read_json, remove_folder
 from ..core.workspace import Workspace
 from .engine.runners import DaskRunner, OtherRunner, WorkersDied, prepare, start_runner
@@ -21,6 +21,7 @@ from .engine.worker import Attempt, herder_version
 Element = TypeVar("Element")
 # Longer than it takes to replace a worker that has a nanny.
 DESERTED_SECONDS = 5
+LOGGED_ELEMENTS = 100
 
 
 @dataclass
@@ -63,8 +64,11 @@ class Watch:
     attempt: Attempt
     descriptors: Sequence[Any]
     runner: DaskRunner | OtherRunner
+    unlogged: set[str] = field(default_factory=set)
+    logged: int = 0
 
     def run(self, waiting: list[tuple[int, Any]]) -> None:
+        self.unlogged = {f"{number}.json" for number, _ in waiting}
         over = threading.Event()
         watcher = threading.Thread(target=self.watch, args=(over,), daemon=True)
         watcher.start()
@@ -75,14 +79,31 @@ class Watch:
         finally:
             over.set()
             watcher.join()
-        if not self.attempt.failure.exists() and len(file_names(self.attempt.receipts)) < len(self.descriptors):
+        if self.take_receipts() < len(self.descriptors) and not self.attempt.failure.exists():
             raise UserError(self.stopped())
+
+    def take_receipts(self) -> int:
+        """Pass on what workers have logged, and say how many elements are done."""
+        done = file_names(self.attempt.receipts)
+        new = [name for name in done if name in self.unlogged] if listeners else []
+        self.unlogged.difference_update(new)
+        for name, receipt in zip(new, read_each(read_json, [self.attempt.receipts / n for n in new]), strict=True):
+            where = f"worker {receipt['worker']}, {self.title}, {self.name_of(int(name.partition('.')[0]))}"
+            for level, line in receipt["log"]:
+                log(f"{where}: {line}", level)
+            if self.logged < LOGGED_ELEMENTS:
+                log(f"{where}: {receipt['seconds']:.2f} s")
+            self.logged += 1
+        return len(done)
+
+    def name_of(self, number: int) -> str:
+        return getattr(self.descriptors[number], "title", f"part {number}")
 
     def watch(self, over: threading.Event) -> None:
         update, manned = counting(self.title, len(self.descriptors)), time.monotonic()
         pause, said = (2 if is_remote(self.attempt.folder) else 0.25) + len(self.descriptors) / 10_000, False
         while not over.wait(pause):
-            update(len(file_names(self.attempt.receipts)))
+            update(self.take_receipts())
             if self.runner.workers():
                 manned, said = time.monotonic(), False
             elif time.monotonic() - manned > DESERTED_SECONDS and not said:
@@ -99,7 +120,7 @@ class Watch:
         deaths = {int(number): count for number, count in begun.items() if number not in done}
         most = max(deaths.values(), default=0)
         worst = [number for number in sorted(deaths) if deaths[number] == most]
-        return most, " or ".join(getattr(self.descriptors[n], "title", f"part {n}") for n in worst[:5])
+        return most, " or ".join(map(self.name_of, worst[:5]))
 
     def stopped(self) -> str:
         deaths, names = self.deadliest()

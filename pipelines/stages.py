@@ -1,6 +1,6 @@
 """The stages of curation. Each says what its result depends on, and imports its work only to do it."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,10 +16,10 @@ from .jobs import Jobs, over_shards, with_jobs
 FILTERS = Path(__file__).parent / "filters"
 
 
-def extract_text(workspace: Workspace, config: Corpus) -> Artifact:
+def extract_text(workspace: Workspace, config: Corpus, only: Container[str] | None = None) -> Artifact:
     from . import extract, read
 
-    inputs = find_inputs(workspace, config.inputs)
+    inputs = find_inputs(workspace, config.inputs, only)
     settings = {"reading": config.reading.keyed(), "extraction": config.extraction.keyed()}
     method = Step("text", read.VERSION, settings, {"extractor": extract.fingerprint(config.extraction)})
 
@@ -79,12 +79,12 @@ def export_documents(workspace: Workspace, stages: Sequence[Artifact], config: C
     return over_shards(workspace, "documents", step, ".export", stages[-1], stages, kinds, minhash)
 
 
-def curate(workspace: Workspace, config: Corpus) -> Artifact:
+def curate(workspace: Workspace, config: Corpus, only: Container[str] | None = None) -> Artifact:
     """From input files to `documents/`, `dropped/` and `ledger/`. A step whose settings are null is left out."""
     # A wrong name of a list or a function should not wait for the steps before it.
     dry = DryRun(workspace.root, workspace.engine, workspace.out)
     refine(dry, config, Artifact(dry.root, ""))
-    return refine(workspace, config, extract_text(workspace, config))
+    return refine(workspace, config, extract_text(workspace, config, only))
 
 
 def refine(workspace: Workspace, config: Corpus, text: Artifact) -> Artifact:

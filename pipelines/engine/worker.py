@@ -1,6 +1,9 @@
 """What a worker does for each element of a job."""
 
+import logging
+import os
 import secrets
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +21,8 @@ from ...core.allocator import keep_freed_memory
 from ...core.artifacts import usage
 from ...core.errors import UserError
 from ...core.storage import write_json
+
+LOGGED_LINES, LOGGED_CHARACTERS = 20, 2000
 
 
 @cache
@@ -50,6 +55,27 @@ def loading() -> Iterator[None]:
         yield
     finally:
         clock.loading = before + time.perf_counter() - started
+
+
+class Logged(logging.Handler):
+    """Keeps what this thread logs, such as the warnings of a user's filter."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.thread, self.lines = threading.get_ident(), list[tuple[int, str]]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self.thread and len(self.lines) < LOGGED_LINES:
+            self.lines.append((record.levelno, self.format(record)[:LOGGED_CHARACTERS]))
+
+
+@contextmanager
+def keeping_log() -> Iterator[list[tuple[int, str]]]:
+    logging.root.addHandler(logged := Logged())
+    try:
+        yield logged.lines
+    finally:
+        logging.root.removeHandler(logged)
 
 
 @dataclass(frozen=True)
@@ -97,7 +123,8 @@ class Attempt:
         compiling: list[float] = []
         stored = usage.bytes
         started = time.perf_counter() - clock.loading
-        with install_timer("numba:compiler_lock", compiling.append):
+        with install_timer("numba:compiler_lock", compiling.append), keeping_log() as lines:
             result = self.function(descriptor)
         seconds = max(0.0, time.perf_counter() - clock.loading - started - sum(compiling))
-        return {"result": result, "seconds": seconds, "bytes": usage.bytes - stored}
+        worker = f"{socket.gethostname()}:{os.getpid()}"
+        return {"result": result, "seconds": seconds, "bytes": usage.bytes - stored, "worker": worker, "log": lines}
