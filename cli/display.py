@@ -54,6 +54,11 @@ def rounds(run: dict[str, Any]) -> None:
 
 
 def summary(result: dict[str, Any], out: str, workspace: Path | None) -> None:
+    if "waiting" in result:
+        return say(result["waiting"])
+    version = result.get("version")
+    if version and not version["new"] and "model" not in result:
+        return say(tables.version_line(version))
     if "corpus" in result:
         funnel(result["corpus"], result.get("tokens"), result["corpus"]["notices"])
     if "mix" in result:
@@ -62,7 +67,11 @@ def summary(result: dict[str, Any], out: str, workspace: Path | None) -> None:
         pretraining(result["pretraining"])
     if "post_training" in result:
         rounds(result["post_training"])
+    for own in tables.of_version(version or {}).values():
+        table(*own)
     say()
+    if version:
+        say(f"{tables.version_line(version)}\nVersion:   {nearby(version['path'])}")
     for name, key in (("documents", "corpus"), ("model", "model")):
         if key in result:
             say(f"{name.capitalize() + ':':<11}{nearby(f'{out}/{name}')}")
@@ -150,10 +159,16 @@ def plan(planned: dict[str, Any]) -> None:
 
 def status(found: dict[str, Any]) -> None:
     def progress(run: dict[str, Any]) -> str:
-        if run["state"] == "completed" or not run["steps"]:
+        if not run["steps"]:
+            return run.get("error") or run.get("note") or ""
+        if run["state"] == "completed" and run.get("version", {}).get("new"):
+            return tables.version_line(run["version"])
+        if run["state"] == "completed":
             return f"{len(run['steps'])} steps, {sum(step['cached'] for step in run['steps'])} cached"
         if run["state"] == "running" and run.get("waiting"):
             return run["waiting"]
+        if run["state"] == "running" and run.get("progress"):
+            return run["progress"]
         return ": ".join(filter(None, [f"at {run['steps'][-1]['title']}", run.get("error")]))
 
     runs = (

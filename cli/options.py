@@ -20,11 +20,15 @@ from ..pipelines.engine.runners import prepare
 from . import display
 
 
-def recipe_from(options: Namespace, settings: dict[str, Any] | None = None) -> Recipe:
-    """The recipe, then the settings that the command's own options give, then `--set`. None means not given."""
+def overrides_from(options: Namespace, settings: dict[str, Any] | None = None) -> list[str | dict[str, Any]]:
+    """The settings that the command's own options give, then `--set`. None means not given."""
     engine = {f"engine.{name}": getattr(options, name, None) for name in ("workers", "device")}
     overrides = [nested(key, value) for key, value in (engine | (settings or {})).items() if value is not None]
-    return load_recipe(options.recipe, [*overrides, *options.set])
+    return [*overrides, *options.set]
+
+
+def recipe_from(options: Namespace, settings: dict[str, Any] | None = None) -> Recipe:
+    return load_recipe(options.recipe, overrides_from(options, settings))
 
 
 def keep_inputs(options: Namespace) -> None:

@@ -84,7 +84,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "type": int,
         "default": 0,
-        "help": "the page's port on loopback (default: any free one)",
+        "help": "the port to listen on (default: a free one; for the dashboard, 4200 if it is free)",
     },
     "recipes": {"nargs": "*", "metavar": "RECIPE", "help": "recipe files, or the names of presets"},
     "--host": {"default": "127.0.0.1", "help": "the address to listen on; any but loopback needs a password"},
@@ -108,7 +108,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--from": {"metavar": "PRESET", "dest": "preset", "default": "quickstart", "help": "the preset to start from"},
 }
 RUN = "recipe --set --workspace --workers --device --limit --json"
-SERVE = "--set --workspace --workers --device"
+SERVE = "--set --workspace --workers --device --json"
 STAGE = "--recipe --set --workspace --json"
 CORPUS, MODEL = f"--out {STAGE} --workers --limit", f"{STAGE} --device --limit"
 # Each command's module, purpose and options. An option ending in ? is optional there, and one in ! is required.
@@ -117,7 +117,11 @@ COMMANDS = {
     "plan": ("recipes", "check a recipe, and show what would run and why", RUN),
     "run": ("recipes", "run a recipe as a Prefect flow", f"{RUN} --out?"),
     "serve": ("serve", "show the dashboard, and run recipes on their schedules", f"recipes --host --port {SERVE}"),
-    "report": ("report", "write one page about a finished or a running job", "job --workspace --run --page --json"),
+    "report": (
+        "report",
+        "write one page about a finished or a running job",
+        "job --workspace --run --page --out? --json",
+    ),
     "gc": ("gc", "free the disk that superseded artifacts take", "--workspace --yes --json"),
     "status": ("recipes", "list a workspace's runs and artifacts", "--workspace --json"),
     "extract": ("corpora", "pages to text, with no filter and no dedup", f"inputs {CORPUS}"),

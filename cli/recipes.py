@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.artifacts import MANIFEST
 from ..core.errors import UserError
-from ..core.recipe.load import PRESETS, find_recipe, preset_names
+from ..core.recipe.load import PRESETS, preset_names
 from ..core.recipe.schema import Recipe
 from ..core.storage import file_names, local_side, place, read_json
 from . import display
@@ -26,27 +26,28 @@ def init_command(options: Namespace) -> None:
     report(options, {"recipe": str(path)}, lambda _: print(f"Wrote {path}. Next: {command('plan', path)}"))
 
 
-def whole_recipe(options: Namespace) -> tuple[Recipe, Path]:
-    recipe = recipe_from(options)
-    if options.limit and not recipe.corpus:
-        raise UserError("--limit is a trial on a corpus's first records, and this recipe has no corpus.")
-    return recipe_from(options, {"corpus.limit": options.limit}), place(options.workspace or WORKSPACE)
+def whole_recipe(options: Namespace) -> tuple[Recipe, Path, str]:
+    """With its workspace and its name."""
+    from ..flows.job import recipe_name
+
+    recipe = recipe_from(options).as_trial(options.limit)
+    return recipe, place(options.workspace or WORKSPACE), recipe_name(options.recipe, trial=bool(options.limit))
 
 
 def plan_command(options: Namespace) -> None:
+    from ..flows.following import with_shelf
     from ..flows.planning import plan
 
-    report(options, plan(*whole_recipe(options)), display.plan)
+    recipe, root, name = whole_recipe(options)
+    report(options, plan(with_shelf(recipe, root, name), root), display.plan)
 
 
 def run_command(options: Namespace) -> None:
     from ..flows.run import run_recipe
 
-    (recipe, root), path = whole_recipe(options), find_recipe(options.recipe, Path()).resolve()
-    # `herder init` calls every recipe the same, so there the folder tells them apart.
-    name = (path.parent.name if path.stem == "recipe" else path.stem) + ("-trial" if options.limit else "")
+    recipe, root, name = whole_recipe(options)
     summary = run_recipe(recipe, root, name, options.out and place(options.out))
-    report(options, summary, lambda _: display.summary(summary, summary["out"], root))
+    report(options, summary, lambda _: display.summary(summary, summary.get("out", ""), root))
 
 
 def status_command(options: Namespace) -> None:

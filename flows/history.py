@@ -1,7 +1,8 @@
 """A record of each run in a workspace: what it asked for, and how it ended."""
 
 import secrets
-from collections.abc import Iterator
+import threading
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ..core.errors import UserError
 from ..core.storage import read_json, write_json
 from ..core.workspace import Visit
 
@@ -18,11 +20,13 @@ class RunRecord:
         now = datetime.now(UTC)
         self.id = f"{now:%Y%m%d-%H%M%S.%f}-{secrets.token_hex(2)}"
         self.path = root / "runs" / f"{self.id}.json"
+        self.name, self.writing = name, threading.Lock()
         self.values: dict[str, Any] = {"id": self.id, "recipe": name, "started": now.isoformat(timespec="seconds")}
 
     def update(self, **values: Any) -> None:
-        write_json(self.path, self.values | values)
-        self.values |= values
+        with self.writing:
+            write_json(self.path, self.values | values)
+            self.values |= values
 
     def note(self, visit: Visit) -> None:
         self.update(steps=[*self.values["steps"], visit.describe()])
@@ -36,15 +40,26 @@ class RunRecord:
             try:
                 yield
             except BaseException as error:
-                self.update(state="failed" if isinstance(error, Exception) else "interrupted", error=str(error))
+                if self.values.get("cancelled"):
+                    self.update(state="cancelled", progress=None)
+                elif isinstance(error, Exception):
+                    self.update(state="failed", error=explain(error), progress=None)
+                else:
+                    self.update(state="interrupted", progress=None)
                 raise
-            self.update(state="completed")
+            self.update(state="completed", progress=None)
 
 
-def read_runs(root: Path) -> list[dict[str, Any]]:
-    """Oldest first."""
+def explain(error: Exception) -> str:
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+
+
+def read_runs(root: Path, known: Container[str] = ()) -> list[dict[str, Any]]:
+    """Oldest first, without those whose ids are `known`."""
     runs = []
     for path in sorted((root / "runs").glob("[0-9]*.json")):
+        if path.stem in known:
+            continue
         if (run := read_json(path))["state"] == "running":
             try:
                 with FileLock(path.with_suffix(".lock"), blocking=False):

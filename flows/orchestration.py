@@ -1,39 +1,40 @@
 """Run a recipe's groups as Prefect flows and its steps as Prefect tasks. Prefect's own cache is not used."""
 
-import time
-from collections.abc import Callable
-from pathlib import Path
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
-from uuid import uuid4
 
+import httpx
 from prefect import flow, get_client, tags, task
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.settings import PREFECT_API_URL, temporary_settings
-from prefect.states import Completed, Crashed, Paused, Running, State
+from prefect.states import Completed, Paused, Running, State
 
 from ..core.artifacts import Work
 from ..core.errors import UserError
-from ..core.progress import announce
-from ..core.recipe.schema import Engine, Recipe
+from ..core.progress import log
 from ..core.storage import local_side
 from ..core.workspace import Visit, Workspace
-from .history import RunRecord, read_runs
-from .recipe import Result, follow_recipe
+from . import tables
+from .dashboard.cancelling import Cancellation, mark_cancelled
+from .dashboard.live import Live, Place
+from .dashboard.runs import STEP, UNFINISHED, await_history, close_killed_runs, set_flow_runs, tag_of
+from .history import read_runs
+from .job import Job
+from .posttrain.state import Round
+from .recipe import Result
+from .summary import summarise, summarise_round
 
 Value = TypeVar("Value")
-RECORDING_SECONDS = 60
-# Prefect also records each subflow as a task run, so steps have a tag of their own.
-STEP = "step"
-UNFINISHED = ["PENDING", "RUNNING", "PAUSED"]
+TICK_SECONDS = 1
 
 
 class Orchestrated(Workspace):
-    def __init__(self, root: Path, engine: Engine, out: Path, record: RunRecord) -> None:
-        super().__init__(root, engine, out)
-        self.record = record
+    def __init__(self, job: Job, live: Live) -> None:
+        super().__init__(job.root, job.recipe.engine, job.out)
+        self.record, self.live, self.rounds = job.record, live, list[dict[str, Any]]()
 
     def perform(self, visit: Visit, work: Work) -> None:
         perform = super().perform
@@ -46,7 +47,10 @@ class Orchestrated(Workspace):
             persist_result=False,
         )
         def step() -> Any:
-            perform(visit, work)
+            with self.live.in_step():
+                perform(visit, work)
+                for line in [] if visit.cached else tables.outcome(visit.artifact.manifest):
+                    log(f"{visit.title}: {line}")
             return Completed(name="Cached" if visit.cached else "Completed", message=visit.step.key)
 
         self.record.note(visit)
@@ -57,21 +61,15 @@ class Orchestrated(Workspace):
         super().show_wait(title, lack)
         self.record.update(waiting=lack and f"{title}: {lack}")
         state: State = Paused(name="AwaitingLabels", message=f"{title}: {lack}") if lack else Running()
-        with get_client(sync_client=True) as client:
-            for flow_run in client.read_flow_runs(flow_run_filter=FlowRunFilter(**runs_in(self.record.id, UNFINISHED))):
-                client.set_flow_run_state(flow_run.id, state.model_copy(update={"id": uuid4()}), force=True)
+        set_flow_runs(self.live.run.client, self.record.id, UNFINISHED, state)
 
     def enclose(self, name: str, body: Callable[[], Value]) -> Value:
-        title = " · ".join(self.titles) or self.record.values["recipe"]
-        results: list[Value] = []
-
-        # The result goes around Prefect, which would walk through all of it.
-        @flow(name=name.replace("_", " "), flow_run_name=literal(title), persist_result=False)
-        def group() -> None:
-            results.append(body())
-
-        group()
-        return results[0]
+        first = len(self.visits)
+        result = as_flow(name, " · ".join(self.titles), body, lambda: all(own.cached for own in self.visits[first:]))
+        if isinstance(result, Round):
+            self.rounds.append(summarise_round(result, self.visits))
+            self.live.show_table("rounds", tables.rounds(self.rounds))
+        return result
 
 
 def literal(name: str) -> Callable[[], str]:
@@ -79,41 +77,85 @@ def literal(name: str) -> Callable[[], str]:
     return lambda: name
 
 
-def runs_in(run: str, states: list[str], *more_tags: str) -> dict[str, Any]:
-    """A filter for the flow or task runs of one of herder's runs."""
-    return {"tags": {"all_": [f"herder-{run}", *more_tags]}, "state": {"type": {"any_": states}}}
+def as_flow(name: str, title: str, body: Callable[[], Value], cached: Callable[[], bool] = bool) -> Value:
+    results: list[Value] = []
+
+    # The result goes around Prefect, which would walk through all of it.
+    @flow(name=name.replace("_", " "), flow_run_name=literal(title), persist_result=False)
+    def group() -> Any:
+        results.append(body())
+        return Completed(name="Cached" if cached() else "Completed")
+
+    group()
+    return results[0]
 
 
-def close_killed_runs(client: Any, root: Path) -> None:
-    """A killed process could not report its own end."""
-    for run in read_runs(root):
-        if run["state"] == "killed":
-            unfinished = runs_in(run["id"], UNFINISHED)
-            for task_run in client.read_task_runs(task_run_filter=TaskRunFilter(**unfinished)):
-                client.set_task_run_state(task_run.id, Crashed(message="The process was killed."), force=True)
-            for flow_run in client.read_flow_runs(flow_run_filter=FlowRunFilter(**unfinished)):
-                client.set_flow_run_state(flow_run.id, Crashed(message="The process was killed."), force=True)
+@contextmanager
+def ticking(*ticks: Callable[[], None]) -> Iterator[None]:
+    """On a thread of their own, so that a slow server never holds up a step."""
+    over = threading.Event()
+
+    def tick_until_over() -> None:
+        while not over.wait(TICK_SECONDS):
+            for tick in ticks:
+                with suppress(httpx.HTTPError, OSError):  # The next tick tries again.
+                    tick()
+
+    (thread := threading.Thread(target=tick_until_over, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
-def await_history(client: Any, record: RunRecord) -> None:
-    """Task runs reach the database by way of events, and a server that stops too soon loses them."""
-    EventsWorker.drain_all()
-    APILogWorker.drain_all()
-    final = TaskRunFilter(**runs_in(record.id, ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"], STEP))
-    deadline, steps = time.monotonic() + RECORDING_SECONDS, len(record.values["steps"])
-    while steps and not client.read_task_runs(task_run_filter=final, offset=steps - 1, limit=1):
-        if time.monotonic() > deadline:
-            return announce("Prefect", f"had not recorded every task run after {RECORDING_SECONDS} s")
-        time.sleep(0.1)
+def conduct(job: Job, client: SyncPrefectClient) -> dict[str, Any]:
+    """Carry out a job within the present flow run, and return its summary."""
+    live, cancellation = Live(Place(client), job.record, len(job.steps)), Cancellation(client, job.record)
 
+    def show(summary: dict[str, Any]) -> None:
+        for name, table in tables.of_summary(summary).items():
+            live.show_table(name, table)
 
-def orchestrate(recipe: Recipe, workspace: Orchestrated, url: str) -> Result:
-    with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
-        if problem := client.api_healthcheck():
-            raise UserError(f"The Prefect server named by PREFECT_API_URL does not answer: {problem}")
-        close_killed_runs(client, local_side(workspace.root))
+    def offer(corpus: Result) -> None:
         try:
-            with tags(f"herder-{workspace.record.id}"), workspace:
-                return workspace.enclose("recipe", lambda: follow_recipe(workspace, recipe))
+            job.offer(corpus)
         finally:
-            await_history(client, workspace.record)
+            show(summarise(corpus) | {"version": job.release and job.release.outcome})
+
+    # Only the main thread can be interrupted.
+    obeyed = [cancellation.tick] if threading.current_thread() is threading.main_thread() else []
+    try:
+        with live.listening(), ticking(*obeyed), ticking(live.tick), Orchestrated(job, live) as workspace:
+            summary = job.deliver(job.perform(workspace, offer))
+    except BaseException as error:
+        if cancellation.asked or not isinstance(error, Exception):
+            cancellation.kill_children()
+        raise
+    show(summary)
+    live.show_progress(1, f"All {len(workspace.visits)} steps are done")
+    return summary
+
+
+@contextmanager
+def connected(url: str) -> Iterator[SyncPrefectClient]:
+    with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
+        try:
+            client.hello()
+        except httpx.HTTPError as error:
+            status = f"status {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else error
+            raise UserError(f"The Prefect server named by PREFECT_API_URL cannot be used: {status}.") from None
+        yield client
+
+
+def orchestrate(job: Job, url: str) -> dict[str, Any]:
+    record = job.record
+    with connected(url) as client:
+        close_killed_runs(client, read_runs(local_side(job.root)))
+        try:
+            with tags(tag_of(record.id)):
+                return as_flow("recipe", record.name, lambda: conduct(job, client))
+        finally:
+            await_history(client, record.id, len(record.values["steps"]))
+            if record.values.get("cancelled"):
+                mark_cancelled(client, record.id)

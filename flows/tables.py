@@ -9,6 +9,7 @@ MEASURES = {
     "mark": "the judge's marks",
     "reward": "mean reward by each round's reward model",
 }
+LOGGED_NOTICES = 100
 Cell = str | int | None
 
 
@@ -30,6 +31,10 @@ def percent(share: float | None) -> str:
 
 def decimal(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
+
+
+def figure(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
 
 
 def listed(counts: dict[str, int], most: int | None = None) -> str:
@@ -75,7 +80,7 @@ def pretraining(stages: list[dict[str, Any]]) -> Table:
 def rounds(done: list[dict[str, Any]], best: int | None = None) -> Table:
     measured = {name for row in done for name in row["after_dpo"]}
     ruled = "pass_rate" in measured
-    rows = [
+    rows: list[Any] = [
         (f"{row['round']}{'*' * (row['round'] == best)}", row["pairs"], percent(row["reward_accuracy"]))
         + (percent(row["random_pass_rate"]), percent(row["picked_pass_rate"])) * ruled
         + (score(row["before_dpo"]), score(row["after_dpo"]) if "dpo" in row["counts"] else "")
@@ -87,3 +92,69 @@ def rounds(done: list[dict[str, Any]], best: int | None = None) -> Table:
     measure = next((words for name, words in MEASURES.items() if name in measured), "answers")
     kept = "" if best is None else " (* is the model kept)"
     return Table(f"Post-training: {measure}, on held-out prompts{kept}", columns, rows)
+
+
+def checks(done: list[dict[str, Any]]) -> Table:
+    rows = [(c["setting"], figure(c["limit"]), figure(c["value"]), "passed" if c["passed"] else "failed") for c in done]
+    return Table("Checks", ["check", ">limit", ">this build", "outcome"], rows)
+
+
+def change(version: dict[str, Any]) -> Table:
+    changed = version["change"]
+    documents, tokens = changed["documents"], changed["tokens"]
+    files = "; ".join(f"{kind}: {some(names)}" for kind, names in changed["files"].items() if names)
+    moved = f"{documents['added']:,} added, {documents['removed']:,} removed"
+    rows: list[tuple[Cell, ...]] = [
+        ("files", "", "", files),
+        ("documents", documents["before"], documents["after"], moved),
+    ]
+    if tokens["after"]:
+        rows.append(
+            ("tokens", tokens["before"], tokens["after"], "" if changed["same_tokenizer"] else "a new tokenizer")
+        )
+    rows.append(("drift", "", "", ", ".join(f"{figure(share)} in {name}" for name, share in changed["drift"].items())))
+    return Table("Change", ["of", f">{changed['since']}", f">{version['name']}", "how"], rows)
+
+
+def some(names: list[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
+def version_line(version: dict[str, Any]) -> str:
+    if not version["new"]:
+        return f"Nothing is new in the corpus, so {version['name']} stays the latest."
+    if not (changed := version["change"]):
+        return f"Published {version['name']}."
+    documents = changed["documents"]
+    return f"Published {version['name']}: {documents['added']:,} documents added and {documents['removed']:,} removed."
+
+
+def of_version(version: dict[str, Any]) -> dict[str, Table]:
+    """A build that failed its checks has only those."""
+    if not version.get("new", True):
+        return {}
+    found = {"checks": checks(version["checks"])} if version.get("checks") else {}
+    return found | ({"change": change(version)} if version.get("change") else {})
+
+
+def of_summary(summary: dict[str, Any]) -> dict[str, Table]:
+    found = {"funnel": funnel(summary["corpus"])} if "corpus" in summary else {}
+    if "mix" in summary:
+        found["mix"] = mix(summary["mix"])
+    if "pretraining" in summary:
+        found["pretraining"] = pretraining(summary["pretraining"])
+    if run := summary.get("post_training"):
+        found["rounds"] = rounds(run["rounds"], run["best_round"])
+    return found | of_version(summary.get("version") or {})
+
+
+def outcome(manifest: dict[str, Any]) -> list[str]:
+    """A step's counts, plain measurements and notices, as lines for a log."""
+    lines = []
+    if counts := manifest.get("counts"):
+        dropped = f" Dropped: {listed(counts['dropped'])}." if counts["dropped"] else ""
+        lines.append(f"kept {counts['kept']:,} of {counts['read']:,}.{dropped}")
+    numbers = {name: value for name, value in manifest["metrics"].items() if type(value) in (int, float)}
+    if numbers:
+        lines.append(", ".join(f"{name.replace('_', ' ')} {figure(value)}" for name, value in numbers.items()))
+    return lines + manifest.get("notices", [])[:LOGGED_NOTICES]

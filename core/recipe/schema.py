@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from ..errors import UserError
 from ..schedule import stages
 from .classifiers import Classifier
 from .cluster import Cluster
@@ -15,6 +16,7 @@ from .parallel import Pretrainer
 from .posttrain import Export, Posttrain
 from .pretrain import Pretrain
 from .scaling import Scaling
+from .unattended import Blocks, Follow, Publish, Schedule
 
 
 class Engine(Pretrainer, Cluster):
@@ -39,6 +41,8 @@ class Engine(Pretrainer, Cluster):
     """Where training logs its metrics: `tensorboard`, `wandb` or both."""
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 600
     """The time between checkpoints of a running trainer."""
+    settle_seconds: Annotated[float, Field(ge=0)] = 30
+    """How long a new file must have stayed unchanged, before a published corpus or `follow.labels` takes it."""
 
 
 class Recipe(Section):
@@ -53,6 +57,11 @@ class Recipe(Section):
     export: Export = Export()
     eval: Eval = Eval()
     scaling: Scaling = Scaling()
+    schedule: Schedule = Schedule()
+    publish: Publish | None = None
+    follow: Follow = Follow()
+    notify: Blocks = ()
+    """Prefect's [blocks](schedules.md#notifications) to tell of a failure, such as `slack-webhook/team`."""
 
     @model_validator(mode="after")
     def check_room(self) -> Self:
@@ -68,12 +77,35 @@ class Recipe(Section):
         needs = []
         if not (self.corpus or self.pretrain or self.posttrain):
             needs.append("corpus, pretrain or posttrain: something to do")
-        if (self.corpus or self.pretrain) and not (self.corpus and self.corpus.inputs):
+        if self.follow.corpus:
+            if self.corpus or not self.pretrain:
+                needs.append("a pretrain section, and corpus: null, since follow.corpus gives the corpus")
+        elif (self.corpus or self.pretrain) and not (self.corpus and self.corpus.inputs):
             needs.append("corpus.inputs: the crawl or the documents")
+        if self.follow.labels and not self.posttrain:
+            needs.append("posttrain: the model that follow.labels is for")
+        if (
+            self.publish
+            and self.publish.checks
+            and self.publish.checks.min_tokens
+            and not (self.tokenizer or self.pretrain)
+        ):
+            needs.append("tokenizer: publish.checks.min_tokens has no tokens to count")
         if post := self.posttrain:
             if not (post.model or self.pretrain):
                 needs.append("posttrain.model: the base model, or else a pretrain section")
             if post.model and self.pretrain:
                 needs.append("pretrain: null, or posttrain.model: null, since each gives a base model")
-            needs += post.needs()
+            needs += [] if self.follow.labels else post.needs()
         return needs
+
+    def require_all(self) -> None:
+        if needs := self.needs():
+            raise UserError("\n  ".join(["The recipe still needs", *needs]))
+
+    def as_trial(self, limit: int | None) -> Self:
+        if not limit:
+            return self
+        if not self.corpus:
+            raise UserError("--limit is a trial on a corpus's first records, and this recipe has no corpus.")
+        return self.model_copy(update={"corpus": self.corpus.model_copy(update={"limit": limit})})

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ...core.errors import UserError
 from ...core.inputs import find_model
 from ...core.recipe.mix import Mix, Tokenizer
-from ...core.storage import place
+from ...core.storage import copy_tree, place
 from ...core.workspace import Workspace
 from ..jobs import Jobs, with_jobs
 
@@ -27,9 +28,25 @@ def documents_of(corpus: Artifact) -> list[Path]:
     return list(corpus.files("documents/").values())
 
 
-def make_tokenizer(workspace: Workspace, config: Tokenizer, corpus: Artifact) -> Artifact:
-    """Train one on the corpus, unless the settings name one."""
+class Pinned(NamedTuple):
+    """A tokenizer that was made before: a copy of its files, and what its manifest said."""
+
+    folder: Path
+    config: dict[str, Any]
+    inputs: dict[str, Any]
+    metrics: dict[str, Any]
+
+
+def make_tokenizer(workspace: Workspace, config: Tokenizer, corpus: Artifact, pinned: Pinned | None = None) -> Artifact:
+    """Train one on the corpus, unless the settings name one, or are those by which `pinned` was trained."""
     named = find_tokenizer(config.name) if config.name else None
+    if pinned and not named and pinned.config == config.keyed():
+
+        def restore(draft: Draft) -> Outcome:
+            copy_tree(pinned.folder, draft.path / "tokenizer")
+            return {"metrics": pinned.metrics}
+
+        return workspace.build("tokenizer", Step("tokenizer", 1, pinned.config, pinned.inputs), restore)
 
     def work(draft: Draft) -> Outcome:
         from .tokenizer import adopt, train

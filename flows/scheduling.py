@@ -1,0 +1,128 @@
+"""Keep the deployments running: Prefect's runner starts what is due, and herder starts what follows a change."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowFilter, FlowFilterName, FlowRunFilter
+from prefect.client.schemas.objects import FlowRun
+from prefect.runner import Runner
+from prefect.schedules import Cron
+
+from ..core.errors import UserError
+from ..core.progress import announce
+from ..core.storage import local_side
+from .dashboard.backfill import backfill
+from .dashboard.notifying import load_block
+from .dashboard.runs import UNFINISHED, close_killed_runs
+from .deployment import Deployment
+from .following import followed
+from .history import read_runs
+from .orchestration import connected
+
+POLL_SECONDS = 2
+LOOK_SECONDS = 5
+BACKFILLED_RUNS = 50
+
+
+@dataclass
+class Scheduler:
+    root: Path
+    deployments: list[Deployment]
+    own_server: bool
+    ids: dict[UUID, Deployment] = field(default_factory=dict)
+    followed: dict[UUID, str | None] = field(default_factory=dict)
+    """What each deployment's last run was started for."""
+    shown: set[str] = field(default_factory=set)
+    """The ids of the finished runs that the dashboard has."""
+
+    def run(self, url: str, ready: Callable[[dict[str, Any]], None]) -> None:
+        with connected(url) as client:
+            # Our own server stops with us, and the runs that fall due meanwhile are made up at the next start.
+            runner = Runner("herder", POLL_SECONDS, POLL_SECONDS, pause_on_shutdown=not self.own_server)
+            self.ids = {deploy(runner, deployment): deployment for deployment in self.deployments}
+            if self.own_server:
+                self.pause_others(client)
+            usual = {kind: signal.signal(kind, runner.handle_sigterm) for kind in (signal.SIGINT, signal.SIGTERM)}
+            try:
+                recipes = {
+                    own.name: own.recipe.schedule.model_dump() | own.recipe.follow.model_dump()
+                    for own in self.deployments
+                }
+                ready({"dashboard": url.removesuffix("/api") if self.own_server else None, "recipes": recipes})
+                asyncio.run(self.keep_going(runner, client))
+            finally:
+                for kind, handler in usual.items():
+                    signal.signal(kind, handler)
+
+    def pause_others(self, client: SyncPrefectClient) -> None:
+        """Nothing would run the recipes that were served before, and their runs would pile up."""
+        for other in client.read_deployments(flow_filter=FlowFilter(name=FlowFilterName(any_=["recipe"]))):
+            if other.id not in self.ids:
+                client.pause_deployment(other.id)
+
+    async def keep_going(self, runner: Runner, client: SyncPrefectClient) -> None:
+        running = asyncio.create_task(runner.start())
+        while not running.done():
+            with suppress(httpx.HTTPError):  # If the server stays away, the runner ends.
+                await asyncio.to_thread(self.look_around, client)
+            await asyncio.wait([running], timeout=LOOK_SECONDS)
+        if error := running.exception():
+            raise UserError("Prefect's server has stopped answering. Finished work is kept.") from error
+
+    def look_around(self, client: SyncPrefectClient) -> None:
+        for number, deployment in self.ids.items():
+            runs = open_runs(client, number)
+            name_upcoming(client, deployment, runs)
+            if not any(run.state_type != "SCHEDULED" or not run.auto_scheduled for run in runs):
+                self.follow(client, number, deployment)
+        ended = [record for record in read_runs(local_side(self.root), self.shown) if record["state"] != "running"]
+        close_killed_runs(client, ended)
+        for record in ended[-BACKFILLED_RUNS:]:
+            backfill(client, record)
+        self.shown |= {record["id"] for record in ended}
+
+    def follow(self, client: SyncPrefectClient, number: UUID, deployment: Deployment) -> None:
+        """It looks at what is there and not for events, so it misses nothing that came during a run or a stop."""
+        try:
+            key = followed(deployment.recipe.follow)
+        except (UserError, OSError) as error:
+            key = str(error)  # A run then meets the same error, and reports it once.
+        if key and key != self.followed.get(number):
+            client.create_flow_run_from_deployment(number, name=deployment.name)
+        self.followed[number] = key
+
+
+def deploy(runner: Runner, deployment: Deployment) -> UUID:
+    schedule = deployment.recipe.schedule
+    for name in deployment.recipe.notify:
+        try:
+            load_block(name)
+        except UserError as error:
+            announce(deployment.name, f"cannot notify yet. {error}")
+    try:
+        schedules = [Cron(schedule.cron, timezone=schedule.timezone or "UTC")] if schedule.cron else []
+        return runner.add_flow(deployment.as_flow(), deployment.name, schedules=schedules)  # type: ignore[return-value]
+    except ValueError as error:
+        raise UserError(f"Prefect cannot deploy {deployment.path}: {error}") from None
+
+
+def open_runs(client: SyncPrefectClient, deployment: UUID) -> list[FlowRun]:
+    wanted = {"deployment_id": {"any_": [deployment]}, "state": {"type": {"any_": [*UNFINISHED, "SCHEDULED"]}}}
+    return client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(wanted))
+
+
+def name_upcoming(client: SyncPrefectClient, deployment: Deployment, runs: list[FlowRun]) -> None:
+    """Prefect calls them after animals."""
+    for run in runs:
+        if run.auto_scheduled and run.expected_start_time and not run.name.startswith(deployment.name):
+            due = run.expected_start_time.astimezone(ZoneInfo(deployment.recipe.schedule.timezone or "UTC"))
+            client.update_flow_run(run.id, name=f"{deployment.name} · {due:%a %Y-%m-%d %H:%M}")
