@@ -8,10 +8,11 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ..core.errors import UserError
+from ..core.errors import UserError, plain_errors
+from ..core.signals import Terminated, unwinding_on_termination
 from .parser import build_parser
 
-SYSTEM_FAULTS = (errno.ENOSPC, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
+SYSTEM_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,11 +29,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 2
     # The libraries make a million objects as they load, and the collector would go through them again and again.
-    if "inputs" in options:
-        gc.set_threshold(100_000)
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        getattr(import_module(f".{options.module}", __package__), f"{options.command}_command")(options)
+        with unwinding_on_termination(), plain_errors():
+            getattr(import_module(f".{options.module}", __package__), f"{options.command}_command")(options)
     except UserError as error:
         print(f"herder: {error}", file=sys.stderr)
         return 2
@@ -41,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         print(f"herder: {error}. Finished work is kept.", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("herder: stopped. The same command goes on from here.", file=sys.stderr)
-        return 130
+        return stop.status if isinstance(stop, Terminated) else 130
     return 0

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.artifacts import Artifact
-from ..core.errors import UserError
+from ..core.errors import UserError, plain_errors
 from ..core.inputs import lies_in
 from ..core.publish import claim, publish, with_sizes
 from ..core.recipe.load import load_recipe, nested
@@ -40,7 +40,10 @@ def workspace_for(options: Namespace, recipe: Recipe) -> Iterator[Workspace]:
     keep_inputs(options)
     with ExitStack() as stack:
         private = claim(place(options.out)) if options.out else stack.enter_context(tempfile.TemporaryDirectory())
-        workspace = stack.enter_context(Workspace(options.workspace or private, recipe.engine, options.out))
+        workspace = Workspace(options.workspace or private, recipe.engine, options.out)
+        workspace.claim.values["command"] = options.command
+        stack.enter_context(plain_errors(workspace.root, workspace.out))
+        stack.enter_context(workspace)
         if "inputs" in options and not workspace.artifacts.exists():
             prepare(recipe.engine)  # There is work for sure, so the workers load while the inputs are looked at.
         yield workspace

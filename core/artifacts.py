@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import tempfile
 import threading
 import time
@@ -9,36 +10,34 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypedDict
 
-import xxhash
+from filelock import Timeout
 
 from .documents import Counts
-from .errors import UserError
+from .manifests import FORMAT, MANIFEST, REREAD_BYTES, checksums_of, damage_in, read_manifest
+from .manifests import file_digest as file_digest
+from .progress import announce
 from .storage import (
     copy_file,
     file_sizes,
     is_remote,
     locked,
     make_folder,
+    read_each,
     read_json,
     remove_folder,
     write_json,
 )
 
-FORMAT = 1
-MANIFEST = "manifest.json"
+KEY = re.compile("[0-9a-f]{24}")
+PATIENCE_SECONDS = 10
 
 
 def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -83,21 +82,26 @@ class Artifact:
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        manifest = read_json(self.path / MANIFEST)
-        if manifest["format"] > FORMAT:
-            raise UserError(f"{self.path} has format {manifest['format']}, from a newer herder. Upgrade to read it.")
-        return manifest
+        return read_manifest(self.path)
 
     @property
     def done(self) -> bool:
-        """Whether it has been committed, and its files are all still there."""
-        try:
-            sizes = read_json(self.path / MANIFEST)["files"]
-            if is_remote(self.path):
-                return sizes.items() <= file_sizes(self.path).items()
-            return all((self.path / name).stat().st_size == size for name, size in sizes.items())
-        except (FileNotFoundError, ValueError):
-            return False
+        """Whether it has been committed, and is still whole."""
+        return not self.damage
+
+    @property
+    def damage(self) -> str | None:
+        if (own := damage_in(self.path)) or not (texts := self.texts()):
+            return own
+        found = read_each(partial(damage_in, reread_bytes=REREAD_BYTES // len(texts)), texts)
+        return next((f"in text/{text.name}, {own}" for text, own in zip(texts, found, strict=True) if own), None)
+
+    def texts(self) -> list[Path]:
+        """An extraction's text is an artifact for each split, which later stages read without asking for it."""
+        if self.path.parent.name != "extraction":
+            return []
+        keys = dict.fromkeys(shard["key"] for shard in read_json(self.path / "shards.json"))
+        return [self.path.parent.parent / "text" / key for key in keys]
 
     @property
     def counts(self) -> Counts:
@@ -146,16 +150,28 @@ def locate(folder: Path, step: Step) -> Artifact:
     return Artifact(folder / step.stage / step.key, step.key)
 
 
+def holder_of(path: Path) -> Artifact | None:
+    """The artifact that a file or folder is a part of."""
+    for folder in (path, *path.parents):
+        if KEY.fullmatch(folder.name) and folder.parent.parent.name == "artifacts":
+            return Artifact(folder, folder.name)
+    return None
+
+
 def ensure(folder: Path, step: Step, work: Work, spread: bool = False) -> Artifact:
     """Return the step's artifact, and do the work only if it is not there.
 
     The draft is a local folder, unless the work is `spread` over workers, who must all reach it.
     """
-    artifact = locate(folder, step)
+    artifact, name = locate(folder, step), f"{step.stage}/{step.key}"
     if artifact.done:
         return artifact
-    with locked(artifact.path.with_suffix(".lock")):
-        if not artifact.done:
+    with only_maker(artifact, name):
+        if damage := artifact.damage:
+            # In an object store, a folder without a manifest is a draft.
+            if (artifact.path / MANIFEST if is_remote(folder) else artifact.path).exists():
+                announce(name, f"is damaged, and is made again: {damage}")
+                remove_folder(artifact.path)
             with drafting(artifact, spread) as draft:
                 started = time.monotonic()
                 outcome = work(draft)
@@ -166,10 +182,21 @@ def ensure(folder: Path, step: Step, work: Work, spread: bool = False) -> Artifa
 
 
 @contextmanager
+def only_maker(artifact: Artifact, name: str) -> Iterator[None]:
+    lock = locked(artifact.path.with_suffix(".lock"))
+    try:
+        turn = lock.acquire(timeout=PATIENCE_SECONDS)
+    except Timeout:
+        announce(name, "is being made by another process. This one waits for it.")
+        turn = lock.acquire()
+    with turn:
+        yield
+
+
+@contextmanager
 def drafting(artifact: Artifact, spread: bool) -> Iterator[Draft]:
     """On a disk the draft is renamed. An object store cannot do that, so there the manifest's arrival commits."""
     if not is_remote(artifact.path):
-        remove_folder(artifact.path)
         make_folder((draft := Draft(artifact.path.with_suffix(".draft"))).scratch)
         yield draft
         draft.path.rename(artifact.path)
@@ -203,5 +230,6 @@ def describe(draft: Draft, step: Step, outcome: Outcome, seconds: float) -> None
         "timing": {"finished": datetime.now(UTC).isoformat(timespec="seconds"), "seconds": round(seconds, 3)}
         | outcome.get("timing", {}),
         "files": sizes,
+        "checksums": checksums_of(draft.path, list(sizes)),
     }
     write_json(draft.path / MANIFEST, manifest)

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .artifacts import MANIFEST, Artifact, file_digest
+from .artifacts import Artifact, holder_of
+from .claims import names_for, note_output, places_of
 from .errors import UserError
 from .files.remote import stat_of
+from .manifests import MANIFEST, damage_in, file_digest, refuse_newer
 from .storage import (
     copy_file,
     file_sizes,
@@ -14,13 +16,14 @@ from .storage import (
     locator,
     locked,
     make_folder,
-    place,
     read_json,
     remove_folder,
     write_json,
 )
 
-PRIVATE, ORIGIN = ".herder", "workspace.json"
+PRIVATE, ORIGIN, LOCK = ".herder", "workspace.json", "publish.lock"
+SHELVES = ("results", "published")
+"""The folders of a workspace that hold outputs."""
 LITTER = {".DS_Store", "Thumbs.db", "lost+found"}
 
 Stamp = dict[str, Any]
@@ -30,13 +33,23 @@ def claim(out: Path) -> Path:
     """Check, before any work, that `out` is new, empty or herder's own. Return its private folder."""
     if out.is_file():
         raise UserError(f"{out} is a file. Name a new or empty folder.")
+    names = [path.name for path in out.iterdir()] if out.is_dir() else []
+    if PRIVATE not in names:
+        check_folder(out, names)
+    else:
+        with locked(out / PRIVATE / LOCK):  # Another command may be publishing there.
+            refuse_newer(out)
+            check_folder(out, [path.name for path in out.iterdir()])
+    return out / PRIVATE
+
+
+def check_folder(out: Path, names: list[str]) -> None:
     ours = read_journal(out)
     results = {name.partition("/")[0] for name in ours}
-    for path in out.iterdir() if out.is_dir() else ():
+    for path in (out / name for name in names):
         # Files that a user keeps beside earlier results are safe, since only the results' own names are written.
         if path.name not in {PRIVATE, *LITTER} and (not ours or path.name in results):
             check_ours(out, [path.name, *(f"{path.name}/{name}" for name in file_sizes(path))], ours)
-    return out / PRIVATE
 
 
 def read_journal(out: Path) -> dict[str, list[Stamp]]:
@@ -44,10 +57,19 @@ def read_journal(out: Path) -> dict[str, list[Stamp]]:
     return read_json(journal) if journal.exists() else {}
 
 
-def stamp(path: Path) -> Stamp:
+def stamp(path: Path, checksum: str | None) -> Stamp:
     """Of a remote file only the size is known before it is in place."""
     size = {"size": path.stat().st_size}
-    return size if is_remote(path) else size | {"time": path.stat().st_mtime_ns, "content": file_digest(path)}
+    return (
+        size if is_remote(path) else size | {"time": path.stat().st_mtime_ns, "content": checksum or file_digest(path)}
+    )
+
+
+def known_checksums(sources: dict[str, Path]) -> dict[str, str]:
+    """From the manifests of their artifacts, so that a corpus is not read once more."""
+    holders: set[Artifact] = set(filter(None, map(holder_of, {path.parent for path in sources.values()})))
+    known = {own.path / name: value for own in holders for name, value in own.manifest.get("checksums", {}).items()}
+    return {name: known[path] for name, path in sources.items() if path in known}
 
 
 def matches(path: Path, stamps: list[Stamp]) -> bool:
@@ -75,13 +97,15 @@ def publish(out: Path, manifest: dict[str, Any], sources: dict[str, Path], works
     """Make `out` hold these files. The manifest goes first and comes back last, so it means "whole"."""
     private = claim(out)
     manifest = with_sizes(manifest, sources)
-    with locked(private / "publish.lock"):
+    with locked(private / LOCK):
         if workspace and workspace != private:
-            write_json(private / ORIGIN, str(workspace))
+            write_json(private / ORIGIN, names_for(workspace, out))
         else:
             (private / ORIGIN).unlink(missing_ok=True)
-        if Artifact(out, "").done and read_json(out / MANIFEST) == manifest:
+        note_output(workspace or private, out)
+        if not damage_in(out) and read_json(out / MANIFEST) == manifest:
             return
+        checksums = known_checksums(sources)
         remove_folder(staged := private / "staged")
         write_json(staged / MANIFEST, manifest)
         # On a disk, files wait beside their places and are then renamed. An object store takes each whole anyway.
@@ -90,7 +114,7 @@ def publish(out: Path, manifest: dict[str, Any], sources: dict[str, Path], works
                 copy_file(source, staged / name)
             sources = {name: staged / name for name in sources}
         sources = sources | {MANIFEST: staged / MANIFEST}
-        old, new = read_journal(out), {name: [stamp(source)] for name, source in sources.items()}
+        old, new = read_journal(out), {name: [stamp(source, checksums.get(name))] for name, source in sources.items()}
         check_ours(out, new, old)
         # Until the move is over, either version of a file is ours.
         write_json(private / "published.json", {name: old.get(name, []) + new.get(name, []) for name in old | new})
@@ -107,7 +131,9 @@ def publish(out: Path, manifest: dict[str, Any], sources: dict[str, Path], works
 
 
 def with_sizes(manifest: dict[str, Any], files: dict[str, Path]) -> dict[str, Any]:
-    return manifest | {"files": {name: path.stat().st_size for name, path in files.items()}}
+    """An output's files are not one artifact's, so it does without that one's checksums."""
+    kept = {name: value for name, value in manifest.items() if name != "checksums"}
+    return kept | {"files": {name: path.stat().st_size for name, path in files.items()}}
 
 
 def remove_files(out: Path, names: list[str]) -> None:
@@ -120,6 +146,11 @@ def remove_files(out: Path, names: list[str]) -> None:
 
 
 def origin_of(out: Path) -> Path:
-    """The workspace from which `out` was published."""
-    private = out / PRIVATE
-    return place(read_json(private / ORIGIN)) if (private / ORIGIN).exists() else private
+    """The workspace from which `out` was published, though either or both may have moved."""
+    if not (note := out / PRIVATE / ORIGIN).exists():
+        return out / PRIVATE
+    names = read_json(note)
+    named = places_of(names if isinstance(names, list) else [names], out)
+    # A copy of a workspace has its own results, while the workspace that they name may still be there.
+    own = [folder.parent for folder in out.parents[:3] if folder.name in SHELVES]
+    return next((root for root in [*own, *named] if (root / "artifacts").is_dir()), named[0])

@@ -5,8 +5,8 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,9 +17,12 @@ import requests
 from .client import Client
 from .errors import UserError
 from .recipe.endpoint import Endpoint
+from .signals import unwinding_on_termination
 
 HOST = "127.0.0.1"
 GRACE_SECONDS = 10
+# Its input ends when this process does, even by `kill -9`.
+WARDEN = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
 
 
 @contextmanager
@@ -45,6 +48,8 @@ def serve(command: Sequence[str], model: str, timeout: float = 600) -> Iterator[
             server = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
         except OSError as error:
             raise UserError(f"The server {words[0]} could not be started: {error.strerror}.") from None
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log, "start_new_session": True}
+        warden = subprocess.Popen([sys.executable, "-I", "-S", "-c", WARDEN, str(server.pid)], **pipes)
         try:
             if fault := wait_until_ready(server, url, timeout):
                 log.seek(max(0, os.fstat(log.fileno()).st_size - 2000))
@@ -54,6 +59,8 @@ def serve(command: Sequence[str], model: str, timeout: float = 600) -> Iterator[
             yield url
         finally:
             stop(server)
+            warden.kill()
+            warden.communicate()
 
 
 def wait_until_ready(server: subprocess.Popen, url: str, timeout: float) -> str | None:
@@ -81,22 +88,3 @@ def stop(server: subprocess.Popen) -> None:
             os.killpg(server.pid, sent)
         with suppress(subprocess.TimeoutExpired):
             server.wait(GRACE_SECONDS)
-
-
-@contextmanager
-def unwinding_on_termination() -> Iterator[None]:
-    """By default these signals end Python on the spot, and a server in its own session would live on."""
-
-    def leave(number: int, _: Any) -> None:
-        raise SystemExit(128 + number)
-
-    ending = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
-    in_main = threading.current_thread() is threading.main_thread()
-    taken = [number for number in ending if in_main and signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, leave)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)

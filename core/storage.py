@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -25,6 +26,23 @@ REMOTE_READERS = 16
 Value = TypeVar("Value")
 
 reached: set[tuple[Any, str]] = set()
+
+
+class Written(threading.local):
+    sizes: dict[str, int] | None = None
+
+
+written = Written()
+
+
+@contextmanager
+def noting_writes() -> Iterator[dict[str, int]]:
+    """The size of each file that this thread writes `atomically` meanwhile."""
+    written.sizes = sizes = dict[str, int]()
+    try:
+        yield sizes
+    finally:
+        written.sizes = None
 
 
 def place(name: Path | str) -> Path:
@@ -91,11 +109,21 @@ def locked(path: Path) -> FileLock:
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Give a local name to write to, which becomes `path` only once it is whole."""
-    if is_remote(path):
-        with tempfile.TemporaryDirectory(prefix="herder-") as folder:
-            yield Path(folder, path.name)
-            copy_file(Path(folder, path.name), path)
-        return
+    with (uploading if is_remote(path) else renaming)(path) as partial:
+        yield partial
+        if written.sizes is not None:
+            written.sizes[str(path)] = partial.stat().st_size
+
+
+@contextmanager
+def uploading(path: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="herder-") as folder:
+        yield Path(folder, path.name)
+        copy_file(Path(folder, path.name), path)
+
+
+@contextmanager
+def renaming(path: Path) -> Iterator[Path]:
     make_folder(path.parent)
     partial = path.with_name(f".partial-{secrets.token_hex(6)}-{path.name}")
     try:

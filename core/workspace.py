@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from .artifacts import Artifact, Draft, Outcome, Step, Work, ensure, locate
+from .claims import Claim, recipe_claims
+from .errors import plain_errors
 from .progress import announce, working_on
 from .recipe.schema import Engine
 from .storage import copy_tree, is_remote, local_side, place
@@ -42,6 +44,7 @@ class Workspace:
         self.titles: list[str] = []
         self._services: dict[Callable[..., Any], Any] = {}
         self._open = ExitStack()
+        self.own_claim = Claim(self.root, self.out)
 
     @property
     def artifacts(self) -> Path:
@@ -51,10 +54,20 @@ class Workspace:
     def build(self, title: str, step: Step, work: Work, spread: bool = False) -> Artifact:
         """A step that is not `spread` over workers runs here, and stays on this machine if the workspace is remote."""
         artifact = locate(self.artifacts if spread else local_side(self.root) / "artifacts", step)
-        visit = Visit(" · ".join([*self.titles, title]), step, artifact, artifact.done, spread)
+        title = " · ".join([*self.titles, title])
+        self.reserve(title, step)
+        visit = Visit(title, step, artifact, artifact.done, spread)
         self.visits.append(visit)
         self.perform(visit, work)
         return artifact
+
+    @property
+    def claim(self) -> Claim:
+        return recipe_claims.get(str(self.root), self.own_claim)
+
+    def reserve(self, title: str, step: Step) -> None:
+        with plain_errors(self.root, self.out):
+            self.claim.add({"title": title, "stage": step.stage, "key": step.key})
 
     def share(self, name: Path | str, key: str) -> str:
         """A name by which every worker can reach a file or folder of this machine. `key` stands for its content."""
@@ -70,8 +83,10 @@ class Workspace:
 
     def perform(self, visit: Visit, work: Work) -> None:
         started = time.monotonic()
-        with working_on(visit.title):
-            ensure(visit.artifact.path.parent.parent, visit.step, work, visit.spread)
+        if not visit.cached:
+            with working_on(visit.title), plain_errors(self.root, self.out):
+                self.claim.share()
+                ensure(visit.artifact.path.parent.parent, visit.step, work, visit.spread)
         announce(visit.title, "cached" if visit.cached else f"{time.monotonic() - started:.1f} s")
 
     def wait(self, title: str, lacking: Callable[[], str | None]) -> None:
@@ -124,12 +139,20 @@ class Workspace:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.stop_services()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            self.stop_services()
+        finally:
+            self.own_claim.close(completed=failure is None)
 
 
 class DryRun(Workspace):
     """Notes which steps are asked for, and runs none."""
+
+    def reserve(self, title: str, step: Step) -> None:
+        """A plan leaves no trace, and nor does a run that is refused before it has a workspace."""
+        if self.claim is not self.own_claim and (is_remote(self.root) or self.root.exists()):
+            super().reserve(title, step)
 
     def perform(self, visit: Visit, work: Work) -> None:
         pass

@@ -46,6 +46,8 @@ def run(jobs: Jobs, files: list[File], config: Corpus, method: Step, examples: l
     """`examples` are those of the files that lie in this machine's workspace."""
     files = [jobs.share(file) if file in examples else file for file in files]
     splits, artifacts = plan_splits(files, config.reading, config.limit, config.by_input), jobs.workspace.artifacts
+    # Each text is its own record of being done, and one may have been lost since an earlier attempt.
+    remove_folder(jobs.draft.scratch)
     texts = jobs.run("splits", partial(ingest_split, config, method, artifacts), splits)
     shards: list[Shard] = []
     for split, text in zip(splits, texts, strict=True):

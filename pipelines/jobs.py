@@ -5,15 +5,18 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from itertools import compress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.artifacts import Artifact, Draft, Outcome, Step
 from ..core.errors import UserError
 from ..core.files import File
 from ..core.progress import announce, counting, listeners, log
-from ..core.storage import file_names, is_remote, read_each, read_json, remove_folder
+from ..core.storage import file_names, file_sizes, is_remote, read_each, read_json, remove_folder
 from ..core.workspace import Workspace
 from .engine.runners import DaskRunner, OtherRunner, WorkersDied, prepare, start_runner
 from .engine.worker import Attempt, herder_version
@@ -38,10 +41,10 @@ class Jobs:
     def run(self, title: str, function: Callable[[Element], Any], descriptors: Sequence[Element]) -> list[Any]:
         """An element that kills workers is named by its `title`, if it has one."""
         version = herder_version() if self.workspace.engine.elsewhere else None
-        attempt = Attempt(function, self.draft.scratch / "jobs" / title, version)
+        attempt = Attempt(function, self.draft.path, title, version)
         attempt.failure.unlink(missing_ok=True)
         remove_folder(attempt.marks)
-        done = set(file_names(attempt.receipts))
+        done = standing_receipts(attempt)
         if waiting := [element for element in enumerate(descriptors) if f"{element[0]}.json" not in done]:
             Watch(title, attempt, descriptors, self.workspace.service(start_runner)).run(waiting)
         if attempt.failure.exists():
@@ -54,6 +57,24 @@ class Jobs:
     def share(self, file: File) -> File:
         """The file, where every worker can reach it."""
         return replace(file, path=self.workspace.share(file.path, file.fingerprint))
+
+
+def standing_receipts(attempt: Attempt) -> set[str]:
+    """An earlier attempt's receipt is void if a file that came with it has been lost or cut since."""
+
+    def stands(receipt: Path) -> bool:
+        with suppress(ValueError):
+            if read_json(receipt).get("files", {}).items() <= sizes.items():
+                return True
+        receipt.unlink()
+        return False
+
+    names = file_names(attempt.receipts)
+    sizes = file_sizes(attempt.draft) if names else {}
+    standing = set(compress(names, read_each(stands, [attempt.receipts / name for name in names])))
+    if len(standing) < len(names):
+        announce(attempt.title, f"the files of {len(names) - len(standing):,} part(s) are damaged, and are made again")
+    return standing
 
 
 @dataclass

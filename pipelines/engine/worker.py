@@ -18,9 +18,10 @@ from typing import Any
 import xxhash
 
 from ...core.allocator import keep_freed_memory
-from ...core.artifacts import usage
+from ...core.artifacts import Draft, usage
 from ...core.errors import UserError
-from ...core.storage import write_json
+from ...core.secrecy import scrub
+from ...core.storage import noting_writes, write_json
 
 LOGGED_LINES, LOGGED_CHARACTERS = 20, 2000
 
@@ -66,7 +67,7 @@ class Logged(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.thread == self.thread and len(self.lines) < LOGGED_LINES:
-            self.lines.append((record.levelno, self.format(record)[:LOGGED_CHARACTERS]))
+            self.lines.append((record.levelno, scrub(self.format(record))[:LOGGED_CHARACTERS]))
 
 
 @contextmanager
@@ -83,9 +84,14 @@ class Attempt:
     """Workers and the driver speak through files, which every runner allows."""
 
     function: Callable[[Any], Any]
-    folder: Path
+    draft: Path
+    title: str
     version: str | None
     """The driver's, if workers could have another."""
+
+    @property
+    def folder(self) -> Path:
+        return Draft(self.draft).scratch / "jobs" / self.title
 
     @property
     def receipts(self) -> Path:
@@ -123,8 +129,10 @@ class Attempt:
         compiling: list[float] = []
         stored = usage.bytes
         started = time.perf_counter() - clock.loading
-        with install_timer("numba:compiler_lock", compiling.append), keeping_log() as lines:
+        with install_timer("numba:compiler_lock", compiling.append), keeping_log() as lines, noting_writes() as written:
             result = self.function(descriptor)
         seconds = max(0.0, time.perf_counter() - clock.loading - started - sum(compiling))
-        worker = f"{socket.gethostname()}:{os.getpid()}"
-        return {"result": result, "seconds": seconds, "bytes": usage.bytes - stored, "worker": worker, "log": lines}
+        draft, worker = f"{self.draft}{os.sep}", f"{socket.gethostname()}:{os.getpid()}"
+        files = {name.removeprefix(draft): size for name, size in written.items() if name.startswith(draft)}
+        cost = {"seconds": seconds, "bytes": usage.bytes - stored}
+        return {"result": result, "files": files, "worker": worker, "log": lines} | cost
