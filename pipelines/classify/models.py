@@ -66,6 +66,10 @@ class Model:
     batch_tokens: int | None = None
 
     @property
+    def is_transformer(self) -> bool:
+        return isinstance(self.where, Source)
+
+    @property
     def key(self) -> str:
         if isinstance(self.where, File):
             return digest(self.where.fingerprint, asdict(self.notes))

@@ -110,6 +110,8 @@ def judge_shard(role: str, judges: Sequence[Judge], draft: Draft, shard: Shard) 
 
 
 def run(jobs: Jobs, shards: list[Shard], role: str, planned: Sequence[Judge]) -> Outcome:
+    if any(model.is_transformer for judge in planned for model in judge.models.values()):
+        jobs.small = False
     judges: list[Judge] = []
     for judge in planned:
         score_on_accelerators(jobs, shards, role, [*judges, judge])

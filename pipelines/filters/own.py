@@ -109,6 +109,7 @@ def filter_shard(filters: list[OwnFilter], draft: Draft, shard: Shard) -> Counts
 
 
 def run(jobs: Jobs, shards: list[Shard], configs: tuple[Filter, ...], functions: list[Function]) -> Outcome:
+    jobs.small = False  # Nothing is known of how long a user's function takes, or of what it loads.
     filters = []
     for config, function in zip(configs, functions, strict=True):
         source, _, name = (config.function or "").rpartition(":")

@@ -28,6 +28,7 @@ from ...core.storage import (
 )
 from ...core.tokens import read_index, write_index
 from ..engine.worker import loading
+from ..in_process import unpacked_bytes
 from ..jobs import Jobs
 from .encoder import Encoder
 
@@ -150,6 +151,7 @@ def characters_per_token(characters: Counter[str], tokens: Counter[str]) -> dict
 
 
 def run(jobs: Jobs, documents: Sequence[Path], tokenizer: Source) -> Outcome:
+    jobs.expect(map(unpacked_bytes, documents))
     folder, shared = (
         jobs.draft.path / "tokens",
         replace(tokenizer, path=jobs.workspace.share(tokenizer.path, tokenizer.key)),
