@@ -52,7 +52,8 @@ def maker(tmp_path):
 
 
 def test_two_commands_make_each_artifact_once_and_publish_in_turn(maker, tmp_path):
-    assert (first := maker("first", 30)).stdout.readline() == "making\n"
+    first = maker("first", 30)
+    assert first.stdout.readline() == "making\n"
     second = maker("second", 30)
     for process in (first, second):
         errors = process.communicate()[1]
@@ -62,7 +63,8 @@ def test_two_commands_make_each_artifact_once_and_publish_in_turn(maker, tmp_pat
 
 
 def test_a_dead_commands_lock_does_not_block_one_that_waits_for_it(maker, tmp_path):
-    assert (first := maker("first")).stdout.readline() == "making\n"
+    first = maker("first")
+    assert first.stdout.readline() == "making\n"
     second = maker("second")
     first.kill()
     first.communicate()
