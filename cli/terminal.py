@@ -13,6 +13,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ..core.secrecy import scrub
+
 console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 120)
 
 
@@ -37,11 +39,9 @@ def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> 
 
 
 def nearby(path: Path | str) -> str:
-    return (
-        os.path.relpath(path)
-        if "://" not in str(path) and Path(path).absolute().is_relative_to(Path.cwd())
-        else str(path)
-    )
+    if "://" in str(path):
+        return scrub(str(path))
+    return os.path.relpath(path) if Path(path).absolute().is_relative_to(Path.cwd()) else str(path)
 
 
 def command(*words: Path | str) -> str:

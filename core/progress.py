@@ -10,6 +10,8 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
+from .secrecy import scrub
+
 LOG_SECONDS = 30
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -37,11 +39,11 @@ listeners: list[Callable[[int, str], None]] = []
 def log(line: str, level: int = logging.INFO) -> None:
     """For the dashboard. It would crowd the terminal."""
     for listener in listeners:
-        listener(level, line)
+        listener(level, scrub(line))
 
 
 def announce(title: str, outcome: str) -> None:
-    console.print(f"{title:<44} {outcome}")
+    console.print(scrub(f"{title:<44} {outcome}"))
     log(f"{title.strip()}: {outcome}")
 
 

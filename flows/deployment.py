@@ -20,7 +20,7 @@ from ..core.storage import local_side, locked, place
 from .dashboard.notifying import notify
 from .dashboard.runs import tag_of
 from .history import RunRecord
-from .job import begin, recipe_name
+from .job import begin, recipe_name, recorded
 from .orchestration import conduct, literal
 from .tables import version_line
 from .versions.release import NotYet
@@ -90,10 +90,10 @@ class Deployment:
         record = RunRecord(local_side(root), recipe_name(self.path, trial=bool(limit)))
         with get_client(sync_client=True) as client, tags(tag_of(record.id)):
             client.update_flow_run(flow_run.id, tags=[*flow_run.tags, tag_of(record.id)])
-            with record.running():
+            with recorded(root, record) as out:
                 recipe = load_recipe(self.path, [*self.overrides, *settings]).as_trial(limit)
                 try:
-                    with begin(recipe, root, record) as job:
+                    with begin(recipe, root, record, out) as job:
                         version = conduct(job, client).get("version")
                 except NotYet as reason:
                     return Completed(name="Skipped", message=str(reason))

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..core.errors import UserError
+from ..core.secrecy import scrub
 from ..core.storage import read_json, write_json
 from ..core.workspace import Visit
 
@@ -51,7 +52,7 @@ class RunRecord:
 
 
 def explain(error: Exception) -> str:
-    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, UserError) else scrub(f"{type(error).__name__}: {error}")
 
 
 def read_runs(root: Path, known: Container[str] = ()) -> list[dict[str, Any]]:

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..core.claims import claiming
+from ..core.errors import plain_errors
 from ..core.publish import claim, publish
 from ..core.recipe.load import find_recipe
 from ..core.recipe.schema import Recipe
+from ..core.secrecy import scrub
 from ..core.workspace import DryRun, Visit, Workspace
 from .following import as_it_stands, with_shelf
 from .history import RunRecord
@@ -60,13 +63,20 @@ class Job:
     def deliver(self, result: Result) -> dict[str, Any]:
         summary = summarise(result)
         publish(self.out, summary, result_files(result), self.root)
-        return summary | {"out": str(self.out)} | ({"version": self.release.outcome} if self.release else {})
+        return summary | {"out": scrub(str(self.out))} | ({"version": self.release.outcome} if self.release else {})
 
 
 @contextmanager
-def begin(recipe: Recipe, root: Path, record: RunRecord, out: Path | None = None) -> Iterator[Job]:
+def recorded(root: Path, record: RunRecord, out: Path | None = None) -> Iterator[Path]:
+    """Keep the run's record, and shield its artifacts from `herder gc`. Yield the folder for its results."""
     out = out or root / "results" / record.name
-    claim(out)
+    with claiming(root, record.name, out), record.running(), plain_errors(root, out):
+        claim(out)
+        yield out
+
+
+@contextmanager
+def begin(recipe: Recipe, root: Path, record: RunRecord, out: Path) -> Iterator[Job]:
     recipe = with_shelf(as_it_stands(recipe, settle=True), root, record.name)
     recipe.require_all()
     with releasing(recipe, DryRun(root, recipe.engine, out)) as release:

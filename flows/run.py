@@ -8,7 +8,7 @@ from ..core.recipe.schema import Recipe
 from ..core.storage import local_side, place
 from .dashboard.server import prefect_server
 from .history import RunRecord, explain
-from .job import Job, begin
+from .job import Job, begin, recorded
 from .versions.release import NotYet
 
 
@@ -17,7 +17,7 @@ def run_recipe(recipe: Recipe, workspace: Path | str, name: str = "recipe", out:
     root = place(workspace)
     record = RunRecord(local_side(root), name)
     try:
-        with record.running():
+        with recorded(root, record, out) as out:
             try:
                 with begin(recipe, root, record, out) as job:
                     return recall(job) if job.cached else run_job(job)

@@ -15,6 +15,7 @@ from ...core.progress import announce
 from ...core.publish import publish
 from ...core.recipe.schema import Recipe
 from ...core.recipe.unattended import Checks
+from ...core.secrecy import scrub
 from ...core.storage import locked, place
 from ...core.workspace import DryRun
 from ..recipe import Result
@@ -63,10 +64,17 @@ class Release:
     def publish(self, result: Result) -> None:
         """If the build is new, and passes its checks. `result` is that of the corpus alone."""
         assert result.card
-        is_new = not self.last or self.last.about["build"] != result.card.key
-        version = self.add_version(result) if is_new or not self.last else self.last
+        if self.last and self.last.about["build"] == result.card.key:
+            version = self.last
+            publish(version.path, version.manifest, result_files(result), self.workspace)  # Puts back a lost file.
+        else:
+            version = self.add_version(result)
         about = {name: version.about[name] for name in ("name", "change", "checks")}
-        self.outcome = about | {"path": str(version.path), "new": is_new, "waiting": self.waiting}
+        self.outcome = about | {
+            "path": scrub(str(version.path)),
+            "new": version is not self.last,
+            "waiting": self.waiting,
+        }
         self.turn.release()
 
     def add_version(self, result: Result) -> Version:
