@@ -48,7 +48,7 @@ def workspace_for(options: Namespace, recipe: Recipe) -> Iterator[Workspace]:
         workspace.claim.values["command"] = options.command
         stack.enter_context(plain_errors(workspace.root, workspace.out))
         stack.enter_context(workspace)
-        if "inputs" in options and not workspace.artifacts.exists():
+        if "inputs" in options and recipe.engine.workers and not workspace.artifacts.exists():
             prepare(recipe.engine)  # There is work for sure, so the workers load while the inputs are looked at.
         yield workspace
 

@@ -132,6 +132,9 @@ class Workspace:
             self._services[start] = self._open.enter_context(start(self.engine))
         return self._services[start]
 
+    def is_serving(self, start: Callable[[Engine], AbstractContextManager[Any]]) -> bool:
+        return start in self._services
+
     def stop_services(self) -> None:
         self._services.clear()
         self._open.close()

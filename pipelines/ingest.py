@@ -1,12 +1,13 @@
 """The first stage: each input split becomes text, unless an earlier build has made it, and the text becomes shards."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.artifacts import Draft, Outcome, Step, ensure
+from ..core.artifacts import Draft, Outcome, Step, ensure, locate
 from ..core.files import File
 from ..core.recipe.corpus import Corpus
 from ..core.storage import make_folder, open_table, remove_folder
@@ -15,6 +16,21 @@ from .read import Split, extract_split, plan_splits, share_read
 from .shards import Shard, conclude
 
 SHARD_ROWS, SHARD_BYTES = 60_000, 200_000_000
+# For a guess at the work: a compressed page's usual size, and how much slower another extractor may be.
+PAGE_BYTES, SLOWER = 30_000, 8
+
+
+def text_step(method: Step, split: Split) -> Step:
+    return Step("text", method.version, method.config, method.inputs | {"split": split.key})
+
+
+def bytes_to_read(config: Corpus, method: Step, artifacts: Path, split: Split) -> float:
+    if locate(artifacts, text_step(method, split)).path.exists():
+        return 0
+    size = sum(math.inf if file.size is None else file.size for file in split.files)
+    size = split.part.end - split.part.start if split.part else size
+    size = min(size, split.limit * PAGE_BYTES) if split.limit else size
+    return size if config.extraction.extractor == "herder" else size * SLOWER
 
 
 def ingest_split(config: Corpus, method: Step, artifacts: Path, split: Split) -> dict[str, Any]:
@@ -24,7 +40,7 @@ def ingest_split(config: Corpus, method: Step, artifacts: Path, split: Split) ->
         report = extract_split(split, config.reading, config.extraction, draft.path)
         return {"counts": report["counts"], "notices": report["damage"]}
 
-    text = ensure(artifacts, Step("text", method.version, method.config, method.inputs | {"split": split.key}), work)
+    text = ensure(artifacts, text_step(method, split), work)
     runs = list(runs_of(text.path / "text.parquet"))
     return {"key": text.key, "counts": text.counts, "notices": text.manifest["notices"], "runs": runs}
 
@@ -46,6 +62,7 @@ def run(jobs: Jobs, files: list[File], config: Corpus, method: Step, examples: l
     """`examples` are those of the files that lie in this machine's workspace."""
     files = [jobs.share(file) if file in examples else file for file in files]
     splits, artifacts = plan_splits(files, config.reading, config.limit, config.by_input), jobs.workspace.artifacts
+    jobs.expect(bytes_to_read(config, method, artifacts, split) for split in splits)
     # Each text is its own record of being done, and one may have been lost since an earlier attempt.
     remove_folder(jobs.draft.scratch)
     texts = jobs.run("splits", partial(ingest_split, config, method, artifacts), splits)

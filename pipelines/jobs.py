@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,6 +20,7 @@ from ..core.storage import file_names, file_sizes, is_remote, read_each, read_js
 from ..core.workspace import Workspace
 from .engine.runners import DaskRunner, OtherRunner, WorkersDied, prepare, start_runner
 from .engine.worker import Attempt, herder_version
+from .in_process import InProcess, is_small, unpacked_bytes
 
 Element = TypeVar("Element")
 # Longer than it takes to replace a worker that has a nanny.
@@ -37,16 +38,32 @@ class Jobs:
     """The time that workers have spent on elements, without what they loaded."""
     stored: int = 0
     """The bytes of the artifacts that they have made for single shards."""
+    small: bool = False
+    """Whether the work is not worth starting workers for."""
+
+    def expect(self, sizes: Iterable[float]) -> None:
+        """Be told the bytes of each part of the stage's work."""
+        self.small = is_small(self.workspace.engine, sizes)
+        if not self.small:
+            prepare(self.workspace.engine)
+
+    def runner(self) -> DaskRunner | OtherRunner | InProcess:
+        if self.small and not self.workspace.is_serving(start_runner):
+            return InProcess()
+        prepare(self.workspace.engine)
+        return self.workspace.service(start_runner)
 
     def run(self, title: str, function: Callable[[Element], Any], descriptors: Sequence[Element]) -> list[Any]:
         """An element that kills workers is named by its `title`, if it has one."""
         version = herder_version() if self.workspace.engine.elsewhere else None
         attempt = Attempt(function, self.draft.path, title, version)
         attempt.failure.unlink(missing_ok=True)
+        if file_names(attempt.marks):  # A process died in this job, and only workers can show if a part killed it.
+            self.small = False
         remove_folder(attempt.marks)
         done = standing_receipts(attempt)
         if waiting := [element for element in enumerate(descriptors) if f"{element[0]}.json" not in done]:
-            Watch(title, attempt, descriptors, self.workspace.service(start_runner)).run(waiting)
+            Watch(title, attempt, descriptors, self.runner()).run(waiting)
         if attempt.failure.exists():
             raise UserError(read_json(attempt.failure))
         receipts = read_each(read_json, [attempt.receipts / f"{number}.json" for number in range(len(descriptors))])
@@ -84,7 +101,7 @@ class Watch:
     title: str
     attempt: Attempt
     descriptors: Sequence[Any]
-    runner: DaskRunner | OtherRunner
+    runner: DaskRunner | OtherRunner | InProcess
     unlogged: set[str] = field(default_factory=set)
     logged: int = 0
 
@@ -157,7 +174,6 @@ def with_jobs(workspace: Workspace, title: str, step: Step, run: Callable[[Jobs]
     """Build a stage whose work is spread over workers."""
 
     def work(draft: Draft) -> Outcome:
-        prepare(workspace.engine)
         outcome = run(jobs := Jobs(workspace, draft))
         return outcome | {"timing": {"worker_seconds": round(jobs.seconds, 3), "worker_bytes": jobs.stored}}
 
@@ -172,6 +188,8 @@ def over_shards(
     def run(jobs: Jobs) -> Outcome:
         from .shards import shards_of
 
-        return import_module(module, __package__).run(jobs, shards_of(workspace.artifacts, earlier), *arguments)
+        shards = shards_of(workspace.artifacts, earlier)
+        jobs.expect(unpacked_bytes(shard.folder / "text.parquet") for shard in shards)
+        return import_module(module, __package__).run(jobs, shards, *arguments)
 
     return with_jobs(workspace, title, step, run)
