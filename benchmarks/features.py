@@ -16,16 +16,17 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from herder.core.allocator import keep_freed_memory
 from herder.core.inputs import find_file
 from herder.core.recipe.corpus import Corpus, MinHash
 from herder.core.recipe.schema import Engine
 from herder.core.workspace import Workspace
-from herder.pipelines.arrays import from_lists
+from herder.pipelines.arrays import from_lists, pieces_of
 from herder.pipelines.dedup.fingerprints import fingerprint
 from herder.pipelines.filters.divergence import BUCKETS, Reference, pooled
-from herder.pipelines.filters.heuristics import pieces_of, read_words
+from herder.pipelines.filters.heuristics import PIECE_BYTES, read_words
 from herder.pipelines.filters.lines import LineRules
 from herder.pipelines.filters.measures import measure
 from herder.pipelines.filters.thresholds import DEFAULTS
@@ -64,10 +65,10 @@ def one_pass(batches: list[pa.Table]) -> Counter:
     for batch in batches:
         timed("signatures and line hashes", fingerprint, batch, MinHash())
         timed("personal data", find_personal, batch)
-        for piece in pieces_of(batch, np.arange(len(batch))):
-            removed = pa.array([[]] * len(piece), pa.list_(pa.int32()))
-            scores = timed("scores", measure, batch.take(piece), removed, LineRules.of(DEFAULTS), dirty)
-            histograms.append((*from_lists(scores["histogram"]), np.arange(len(piece))))
+        for piece in pieces_of(np.asarray(pc.binary_length(batch["text"])), PIECE_BYTES):
+            removed = pa.array([[]] * len(batch[piece]), pa.list_(pa.int32()))
+            scores = timed("scores", measure, batch[piece], removed, LineRules.of(DEFAULTS), dirty)
+            histograms.append((*from_lists(scores["histogram"]), np.arange(len(removed))))
             counts += timed("divergence", pooled, *histograms[-1])
     reference = Reference(counts[:BUCKETS])
     for own in histograms:

@@ -49,7 +49,8 @@ def find_examples(workspace: Workspace, options: Namespace, recipe: Recipe) -> A
 
 
 def train(options: Namespace) -> None:
-    if not bool(options.reference) == bool(options.crawl) != bool(options.data):
+    given = [name for name in ("data", "reference", "crawl") if getattr(options, name)]
+    if given not in (["data"], ["reference", "crawl"]):
         raise UserError("Say what to learn from: either --data, or --reference and --crawl.")
     settings = under("classifier", options, "kind", "folds") | under("classifier.data", options, "column")
     if options.base:

@@ -7,23 +7,25 @@ from typing import Any
 from ..core.artifacts import MANIFEST
 from ..core.card import mix_rows
 from ..core.inputs import find_tokens
-from ..core.publish import publish, with_sizes
 from ..core.recipe.mix import Tokenizer
-from ..core.storage import place, read_json
+from ..core.storage import read_json
 from ..flows.mixes import describe_corpus, describe_mixes, make_mixes
-from ..flows.recipe import build_corpus
 from ..pipelines.stages import curate
 from ..pipelines.tokens.stages import find_tokenizer, make_tokenizer, measure_tokenizer
 from .corpora import STEPS, corpus_recipe
-from .options import deliver, recipe_from, report, workspace_for
+from .options import deliver, hand_over, recipe_from, report, workspace_for
 from .terminal import say, table
 
 
 def tokenizer_setting(options: Namespace) -> dict[str, Any] | None:
-    return {"name": None if options.tokenizer == "train" else options.tokenizer} if options.tokenizer else None
+    if not options.tokenizer:
+        return None
+    return {"name": None if options.tokenizer == "train" else options.tokenizer}
 
 
 def corpus_command(options: Namespace) -> None:
+    from ..flows.recipe import build_corpus
+
     settings = {"corpus.language.keep": options.languages, "corpus.decontamination.benchmarks": options.benchmarks}
     recipe = corpus_recipe(options, STEPS, settings | {"tokenizer": tokenizer_setting(options)})
     assert recipe.corpus
@@ -59,9 +61,8 @@ def mix_command(options: Namespace) -> None:
         files |= {f"{phase}/{name}": path for phase, mix in mixes.phases.items() for name, path in mix.files().items()}
         # `herder pretrain --mix` lays these settings over its recipe's.
         config = recipe.mix.model_dump(mode="json", include={*recipe.mix.model_fields_set, "weights", "validation"})
-        manifest = with_sizes(mixes.phases["initial"].manifest | {"config": config, "metrics": mixes.summary()}, files)
-        publish(place(options.out), manifest, files)
-        report(options, manifest, lambda _: show_mixes(mixes.summary(), options.out))
+        manifest = mixes.phases["initial"].manifest | {"config": config, "metrics": mixes.summary()}
+        report(options, hand_over(options, manifest, files), lambda _: show_mixes(mixes.summary(), options.out))
 
 
 def show_mixes(summary: dict[str, Any], out: str) -> None:

@@ -1,7 +1,7 @@
 """What a document is made of, and how those that go are counted."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import NamedTuple, TypedDict
 
@@ -31,6 +31,14 @@ class Counts(TypedDict):
 def tally(kept: int, dropped: dict[str, int]) -> Counts:
     reasons = {reason: count for reason, count in sorted(dropped.items()) if count}
     return {"read": kept + sum(reasons.values()), "kept": kept, "dropped": reasons}
+
+
+def add_up(parts: Iterable[Mapping[str, int]]) -> Counter[str]:
+    """Without the names whose sum is 0."""
+    total = Counter[str]()
+    for part in parts:
+        total.update(+Counter(part))
+    return total
 
 
 def add_counts(parts: Iterable[Counts]) -> Counts:

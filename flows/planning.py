@@ -1,90 +1,23 @@
 """Walk a recipe without doing its work, to see what is cached, what would run, and why."""
 
+import json
 from collections.abc import Iterator
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.artifacts import Artifact, Draft, Source
-from ..core.inputs import find_model
-from ..core.recipe.schema import Engine, Recipe
-from ..core.schedule import Phase, stages
+from ..core.artifacts import Artifact, Draft
+from ..core.recipe.schema import Recipe
 from ..core.storage import local_side
 from ..core.workspace import DryRun, Visit
-from ..models.hardware import USABLE, Hardware, hardware_of
-from ..models.parallel.footprint import Footprint
-from ..models.pretrain.placement import checked_degrees, count_ranks
-from ..models.pretrain.start import llama_settings, settle
 from .estimates import estimate
 from .history import read_runs
-from .pretrain import tokenizer_of
 from .recipe import follow_recipe
-
-GPU_GIGABYTES = 80
-
-
-def vocabulary_of(recipe: Recipe, start: Source | None) -> int:
-    if start:
-        return llama_settings(start)["vocab_size"]
-    tokenizer = tokenizer_of(recipe)
-    if not tokenizer.name:
-        return tokenizer.vocabulary + tokenizer.special_tokens
-    from ..pipelines.tokens.tokenizer import read_named
-
-    return read_named(find_model(tokenizer.name, "tokenizer"))[0].get_vocab_size()
+from .sizing import training_size
 
 
-def planned_hardware(engine: Engine) -> Hardware:
-    """A plan is often made far from the machines that will train, so it is for GPUs unless the recipe says no."""
-    device = "cuda" if engine.device == "auto" else engine.device
-    precision = engine.precision if engine.precision != "auto" else "bf16" if device == "cuda" else "fp32"
-    room = engine.device_gigabytes or (USABLE * GPU_GIGABYTES if device == "cuda" else None)
-    return replace(hardware_of(engine, device, precision), device_gigabytes=room)
-
-
-def stage_size(phases: list[Phase], footprint: Footprint) -> dict[str, Any]:
-    """The memory is that of the phase that needs the most."""
-    cuts = [footprint.cut(phase.sequences, phase.length) for phase in phases]
-    cut = max(cuts, key=lambda own: sum(footprint.bytes(own).values()))
-    steps = [phase.steps * footprint.degrees.data for phase in phases]
-    computed = sum(count * own.passes * own.rows * own.length for count, own in zip(steps, cuts, strict=True))
-    return {
-        "steps": sum(phase.steps for phase in phases),
-        "tokens": sum(phase.tokens for phase in phases),
-        "degrees": asdict(footprint.degrees),
-        "micro_batches": cut.passes,
-        "micro_batch": [cut.rows, cut.length],
-        "empty_share": 1 - sum(phase.tokens for phase in phases) / computed if footprint.degrees.ranks > 1 else 0,
-        "activation_checkpointing": cut.recompute,
-        "memory": footprint.bytes(cut),
-        "memory_bytes": sum(footprint.bytes(cut).values()),
-        "fits": footprint.fits(cut),
-    }
-
-
-def training_size(recipe: Recipe) -> dict[str, Any] | None:
-    if not recipe.pretrain:
-        return None
-    (config, start), hardware = settle(recipe.pretrain), planned_hardware(recipe.engine)
-    shape, vocabulary, phases = config.model, vocabulary_of(recipe, start), stages(config)
-    hardware = replace(hardware, ranks=count_ranks(shape, hardware, gpus=1))
-    by_stage = {
-        name: stage_size(phases[name], Footprint(shape, vocabulary, degrees, hardware, name == "annealing"))
-        for name, degrees in checked_degrees(shape, phases, hardware.parallel, hardware.size).items()
-    }
-    parameters, tokens = shape.parameters(vocabulary), sum(stage["tokens"] for stage in by_stage.values())
-    return {
-        "parameters": parameters,
-        "tokens": tokens,
-        "flops": 6.0 * parameters * tokens,
-        "model": shape.model_dump(),
-        "peak_rate": config.optimizer.peak_rate,
-        "ranks": hardware.size,
-        "device": hardware.device,
-        "precision": hardware.precision,
-        "device_bytes": hardware.capacity,
-        "stages": by_stage,
-    }
+def as_written(value: object) -> str:
+    """As in a recipe: `null` and `true`, and text without quotes."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
@@ -92,14 +25,14 @@ def changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
         for key in old | new:
             yield from changes(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
     elif old != new:
-        yield f"{name}: {old} → {new}"
+        yield f"{name}: {as_written(old)} → {as_written(new)}"
 
 
 def reason(visit: Visit, before: Artifact | None) -> str:
     if visit.artifact.path.with_suffix(".draft").exists() or Draft(visit.artifact.path).scratch.exists():
         return "resumes"
     if visit.artifact.path.exists():
-        return "some of its files are missing"
+        return visit.artifact.damage or "another run has just made it"
     if not (before and before.done):
         return "new"
     inputs = [name for name, key in visit.step.inputs.items() if before.manifest["inputs"].get(name) != key]

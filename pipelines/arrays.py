@@ -1,19 +1,17 @@
-"""Between Arrow, NumPy and Numba."""
+"""Between Arrow and NumPy. Lists and texts are flat arrays, with the bounds of each row."""
 
 import secrets
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import xxhash
-from numba import njit
+import pyarrow.compute as pc
 
+from ..core.lots import hashes
 from ..core.storage import user_cache
-
-# A kernel that allocates nothing needs no reference counts, which Numba would keep at every call and slice.
-kernel = njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
 
 
 def fixed(array: np.ndarray) -> np.ndarray:
@@ -34,6 +32,43 @@ def as_matrix(column: pa.ChunkedArray, kind: type = np.uint32) -> np.ndarray:
     return flat[array.offset * width :].reshape(-1, width)
 
 
+def bounds_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of some consecutive ranges begins, and where the last ends."""
+    return np.cumulative_sum(sizes, dtype=np.int64, include_initial=True)
+
+
+def list_rows(lists: pa.Array) -> np.ndarray:
+    """For each value of the flattened lists, its row."""
+    return np.repeat(np.arange(len(lists)), lists.value_lengths().fill_null(0))
+
+
+def pieces_of(sizes: np.ndarray, most: int) -> list[slice]:
+    """Runs of rows whose sizes add up to about `most`."""
+    firsts = np.unique(bounds_of(sizes)[:-1] // most, return_index=True)[1].tolist()
+    return [slice(first, end) for first, end in pairwise([*firsts, len(sizes)])]
+
+
+def owners(bounds: np.ndarray) -> np.ndarray:
+    """For each item, the number of the range that holds it."""
+    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+
+
+def buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """The texts' bytes, and where each begins."""
+    if isinstance(texts, pa.ChunkedArray):  # Combining copies even one chunk.
+        texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
+    texts = texts.cast(pa.large_string())
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
+    return fixed(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]), bounds - bounds[0]
+
+
+def flat_spans(spans: pa.ChunkedArray) -> tuple[np.ndarray, ...]:
+    """The text, start, end and kind of every span."""
+    lists = spans.combine_chunks()
+    return list_rows(lists), *(field.to_numpy().astype(np.int64) for field in lists.flatten().flatten())
+
+
 def as_lists(values: np.ndarray, bounds: np.ndarray) -> pa.Array:
     return pa.LargeListArray.from_arrays(bounds, pa.array(values))
 
@@ -41,30 +76,7 @@ def as_lists(values: np.ndarray, bounds: np.ndarray) -> pa.Array:
 def from_lists(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     """The values, and where each row's begin. A null has none."""
     lists = column.combine_chunks()
-    bounds = np.concatenate([[0], np.cumsum(lists.value_lengths().fill_null(0).to_numpy())])
-    return lists.flatten().to_numpy(), bounds
-
-
-@kernel
-def copy_runs(values: np.ndarray, bounds: np.ndarray, chosen: np.ndarray, found: np.ndarray) -> int:
-    total = 0
-    for run in range(len(chosen)):
-        if chosen[run]:
-            own, target = values[bounds[run] : bounds[run + 1]], found[total:]
-            for index in range(len(own)):
-                target[index] = own[index]
-            total += len(own)
-    return total
-
-
-def chosen_runs(values: np.ndarray, bounds: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """The values of the runs that a mask has."""
-    found = np.empty_like(values)
-    return found[: copy_runs(values, bounds, chosen, found)]
-
-
-def hashes(names: Iterable[str]) -> np.ndarray:
-    return np.fromiter((xxhash.xxh3_64_intdigest(name.encode()) for name in names), np.uint64)
+    return lists.flatten().to_numpy(), bounds_of(lists.value_lengths().fill_null(0).to_numpy())
 
 
 def label_hashes(labels: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -78,6 +90,12 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
     first = np.ones(len(columns[0]), bool)
     first[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
     return first
+
+
+def repeated(keys: np.ndarray) -> pa.Array:
+    """A mask of the keys that stand more than once."""
+    ranked = np.sort(keys)
+    return pc.is_in(keys, pa.array(ranked[~run_starts(ranked)]))
 
 
 def run_heads(first: np.ndarray) -> np.ndarray:

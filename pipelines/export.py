@@ -1,10 +1,10 @@
 """Write out what was kept, as `documents/`, what was not, as `dropped/`, and every score, as `ledger/`."""
 
 import json
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..core.artifacts import Artifact, Draft, Outcome, digest
-from ..core.documents import tally
+from ..core.documents import add_up, tally
 from ..core.recipe.corpus import MinHash
 from ..core.storage import atomically, open_table, read_each, read_table, write_table
 from .dedup.earlier import METHOD
@@ -38,9 +38,8 @@ def add_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
     free = name
     while free in table.column_names:
         free = f"input_{free}"
-    return table.rename_columns([free if own == name else own for own in table.column_names]).append_column(
-        name, values
-    )
+    renamed = table.rename_columns([free if own == name else own for own in table.column_names])
+    return renamed.append_column(name, values)
 
 
 def counted(column: pa.Array | pa.ChunkedArray) -> dict[str, int]:
@@ -77,30 +76,40 @@ class Export:
         sizes, redactions = np.zeros((2, shard.rows), int), np.zeros((shard.rows, len(KINDS)), int)
         findings = findings_of(shard, alive)["findings"] if self.redacted else None
         with ExitStack() as stack:
-            for rows, batch in shard.batches() if alive.any() else ():
+            for rows, batch in shard.batches():
                 if not len(kept := np.flatnonzero(alive[rows]) + rows.start):
                     continue
                 batch = batch.filter(alive[rows])
-                texts, sizes[0, kept] = batch.select(["text", "spans"]), pc.binary_length(batch["text"])
-                texts = texts if findings is None else texts.append_column("findings", findings.take(kept))
+                texts = batch.select(["text", "spans"])
+                if findings is not None:
+                    texts = texts.append_column("findings", findings.take(kept))
                 texts = cut_lines(texts, ledger["removed_lines"].take(kept))
-                if self.redacted:
+                if findings is not None:
                     texts, redactions[kept] = redact(texts, self.redacted)
-                sizes[1, kept] = pc.binary_length(texts["text"])
-                for name in texts.column_names:
-                    batch = batch.set_column(batch.column_names.index(name), name, texts[name])
-                table = conform(batch, self.schema)
-                for name in self.columns:
-                    table = add_column(table, name, ledger[name].take(kept))
-                if not writer:
-                    # Tokenising finds its last work on this shard by this name, whatever the file's number.
-                    schema = table.schema.with_metadata({"herder.shard": digest(shard.title, shard.groups)})
-                    path = stack.enter_context(atomically(self.draft.path / "documents" / f"{shard.name}.parquet"))
-                    short = [name for name in schema.names if name != "text"]
-                    options = {"compression": "zstd", "use_dictionary": short, "write_statistics": short}
-                    writer = stack.enter_context(pq.ParquetWriter(path, schema, **options))
+                sizes[:, kept] = pc.binary_length(batch["text"]), pc.binary_length(texts["text"])
+                table = self.documents(batch, texts, ledger, kept)
+                writer = writer or stack.enter_context(self.open_documents(shard, table.schema))
                 writer.write_table(table)
         return sizes, redactions
+
+    def documents(self, batch: pa.Table, edited: pa.Table, ledger: Ledger, rows: np.ndarray) -> pa.Table:
+        for name in edited.column_names:
+            batch = batch.set_column(batch.column_names.index(name), name, edited[name])
+        table = conform(batch, self.schema)
+        for name in self.columns:
+            table = add_column(table, name, ledger[name].take(rows))
+        return table
+
+    @contextmanager
+    def open_documents(self, shard: Shard, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
+        # Tokenising finds its last work on this shard by this name, whatever the file's number.
+        schema = schema.with_metadata({"herder.shard": digest(shard.title, shard.groups)})
+        short = [name for name in schema.names if name != "text"]
+        with (
+            atomically(self.draft.path / "documents" / f"{shard.name}.parquet") as path,
+            pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=short, write_statistics=short) as writer,
+        ):
+            yield writer
 
     def write_dropped(self, ledger: Ledger, names: pa.Table) -> None:
         shard = ledger.shard
@@ -124,7 +133,7 @@ class Export:
             write_table(self.draft.path / "ledger" / f"{shard.name}.parquet", table, compression="zstd", **options)
 
 
-def text_schema(path: Any) -> pa.Schema:
+def text_schema(path: Path) -> pa.Schema:
     with open_table(path) as file:
         return file.schema_arrow
 
@@ -134,19 +143,15 @@ def run(
 ) -> Outcome:
     schema = unify_schemas(read_each(text_schema, list(dict.fromkeys(s.folder / "text.parquet" for s in shards))))
     columns = list(dict.fromkeys(name for stage in stages for name in stage.manifest.get("columns", ())))
-    totals = {name: Counter[str]() for name in ("domains", "languages", "sources", "redacted", "bytes")}
-    for found in jobs.run("shards", Export(schema, columns, redacted, minhash, jobs.draft).write_shard, shards):
-        for name, counts in found.items():
-            totals[name].update(counts)
-    dropped = sum((Counter(stage.counts["dropped"]) for stage in stages), Counter[str]())
+    parts = jobs.run("shards", Export(schema, columns, redacted, minhash, jobs.draft).write_shard, shards)
+    dropped = add_up(stage.counts["dropped"] for stage in stages)
     metrics = {
         "funnel": {stage.manifest["stage"]: stage.counts | stage.metrics for stage in stages},
-        "text_bytes": totals.pop("bytes")["text"],
-        **{
-            name: dict((+own).most_common(LISTED_SOURCES if name == "sources" else None))
-            for name, own in totals.items()
-        },
+        "text_bytes": sum(part["bytes"]["text"] for part in parts),
     }
+    for name in ("domains", "languages", "sources", "redacted"):
+        total = add_up(part.get(name, {}) for part in parts)
+        metrics[name] = dict(total.most_common(LISTED_SOURCES if name == "sources" else None))
     return {
         "counts": tally(stages[-1].counts["kept"], dropped),
         "metrics": metrics,

@@ -12,7 +12,7 @@ SMALL_BYTES, SMALL_PARTS = 16_000_000, 64
 
 def is_small(engine: Cluster, sizes: Iterable[float]) -> bool:
     """From the bytes of each part of a stage's work. Whoever says where or in how many processes it runs is obeyed."""
-    if engine.workers or engine.elsewhere or engine.runner != "DaskRunner":
+    if engine.workers or engine.elsewhere or "runner" in engine.model_fields_set:
         return False
     total = 0.0
     for parts, size in enumerate(sizes, 1):

@@ -81,9 +81,9 @@ def export_documents(workspace: Workspace, stages: Sequence[Artifact], config: C
 
 def curate(workspace: Workspace, config: Corpus, only: Container[str] | None = None) -> Artifact:
     """From input files to `documents/`, `dropped/` and `ledger/`. A step whose settings are null is left out."""
-    # A wrong name of a list or a function should not wait for the steps before it.
-    dry = DryRun(workspace.root, workspace.engine, workspace.out)
-    refine(dry, config, Artifact(dry.root, ""))
+    if not isinstance(workspace, DryRun):
+        # A wrong name of a list or a function should not wait for the steps before it.
+        refine(DryRun(workspace.root, workspace.engine, workspace.out), config, Artifact(workspace.root, ""))
     return refine(workspace, config, extract_text(workspace, config, only))
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from ..core.artifacts import MANIFEST
 from ..core.errors import UserError
+from ..core.manifests import refuse_newer
 from ..core.publish import origin_of
 from ..core.storage import file_names, open_table, place, read_table
 from .dedup.urls import normalise
@@ -26,11 +27,12 @@ def corpus_folder(name: Path | str) -> Path:
     """A corpus, or the latest that a workspace has published."""
     folder = place(name)
     results = [folder / "results" / own for own in file_names(folder / "results")] if folder.is_dir() else []
-    if not (
-        corpora := [own for own in [folder, *results] if (own / MANIFEST).exists() and file_names(own / "dropped")]
-    ):
+    corpora = [own for own in [folder, *results] if (own / MANIFEST).exists() and file_names(own / "dropped")]
+    if not corpora:
         raise UserError(f"{name} holds no corpus. Name the --out of `herder corpus`, or the workspace of `herder run`.")
-    return max(corpora, key=lambda own: (own / MANIFEST).stat().st_mtime)
+    latest = max(corpora, key=lambda own: (own / MANIFEST).stat().st_mtime)
+    refuse_newer(latest)
+    return latest
 
 
 def matching(table: pa.Table, page: str, by_url: bool) -> list[int]:
@@ -45,16 +47,29 @@ def matching(table: pa.Table, page: str, by_url: bool) -> list[int]:
     return np.flatnonzero(found).tolist()
 
 
-def find_rows(folder: Path, page: str, by_url: bool = True) -> Iterator[tuple[dict[str, Any], Path, int]]:
+class Entry(NamedTuple):
+    row: dict[str, Any]
+    file: Path
+    number: int
+
+
+def entries_in(part: Path, page: str, by_url: bool) -> Iterator[Entry]:
+    for file in (part / name for name in file_names(part)):
+        if numbers := matching(read_table(file, "id", "url"), page, by_url):
+            for number, row in zip(numbers, read_table(file).take(numbers).to_pylist(), strict=True):
+                yield Entry(row, file, number)
+
+
+def find_entries(folder: Path, page: str, by_url: bool = True) -> Iterator[Entry]:
     """The ledger has every document with text. A corpus that has none still has `documents/` and `dropped/`."""
-    seen = set()
-    for part in ("ledger" if file_names(folder / "ledger") else "documents", "dropped"):
-        for path in (folder / part / name for name in file_names(folder / part)):
-            if rows := matching(read_table(path, "id", "url"), page, by_url):
-                for number, row in zip(rows, read_table(path).take(rows).to_pylist(), strict=True):
-                    if part != "dropped" or (row["id"], row["url"], row["reason"]) not in seen:
-                        seen.add((row["id"], row["url"], row.get("reason")))
-                        yield (row if part != "documents" else {name: row[name] for name in FATE[:3]}), path, number
+    seen, has_ledger = set(), bool(file_names(folder / "ledger"))
+    for entry in entries_in(folder / ("ledger" if has_ledger else "documents"), page, by_url):
+        seen.add((entry.row["id"], entry.row["url"], entry.row.get("reason")))
+        yield entry if has_ledger else entry._replace(row={name: entry.row[name] for name in ("id", "url", "source")})
+    for entry in entries_in(folder / "dropped", page, by_url):
+        if (fate := (entry.row["id"], entry.row["url"], entry.row["reason"])) not in seen:
+            seen.add(fate)
+            yield entry
 
 
 def stored_text(folder: Path, ledger: Path, row: int, redacted: bool) -> str | None:
@@ -65,29 +80,33 @@ def stored_text(folder: Path, ledger: Path, row: int, redacted: bool) -> str | N
         return None
     with open_table(path) as file:
         batch = file.read_row_groups(where["groups"], ["text", "spans"]).take([row])
-    if not redacted:
-        return batch["text"][0].as_py()
-    from .personal.findings import find_personal
-    from .personal.redaction import MARKS
+    if redacted:
+        from .personal.findings import find_personal
+        from .personal.patterns import KINDS
+        from .personal.redaction import redact
 
-    text = batch["text"][0].as_py().encode()
-    # Lines are shown by their numbers, so each keeps its place.
-    for start, end, kind in (own.values() for own in find_personal(batch)["findings"][0].as_py()[::-1]):
-        text = text[:start] + MARKS[kind] + b"\n" * text.count(b"\n", start, end) + text[end:]
-    return text.decode()
+        batch, _ = redact(batch.append_column("findings", find_personal(batch)["findings"]), KINDS, keep_lines=True)
+    return batch["text"][0].as_py()
 
 
-def fate_of(folder: Path, row: dict[str, Any], path: Path, number: int) -> dict[str, Any]:
-    text = stored_text(folder, path, number, "redactions" in row)
-    lines, chain, link = text.split("\n") if text else None, list[dict[str, Any]](), row
-    while link.get("duplicate_of") and link["reason"] != "earlier_duplicate" and len(chain) < MOST_LINKS:
-        others = (own for own, *place in find_rows(folder, link["duplicate_of"], False) if own != link)
-        if not (link := min(others, key=lambda own: bool(own.get("reason")), default={})):
+def originals_of(folder: Path, row: dict[str, Any]) -> list[dict[str, Any]]:
+    """The document that a row duplicates, the one that that duplicates, and so on."""
+    chain: list[dict[str, Any]] = []
+    while row.get("duplicate_of") and row["reason"] != "earlier_duplicate" and len(chain) < MOST_LINKS:
+        others = [entry.row for entry in find_entries(folder, row["duplicate_of"], by_url=False) if entry.row != row]
+        if not others:
             break
-        chain.append({name: link.get(name) for name in FATE})
+        row = min(others, key=lambda own: bool(own.get("reason")))
+        chain.append({name: row.get(name) for name in FATE})
+    return chain
+
+
+def fate_of(folder: Path, entry: Entry) -> dict[str, Any]:
+    row, text = entry.row, stored_text(folder, entry.file, entry.number, "redactions" in entry.row)
+    lines = text.split("\n") if text else None
     return {name: row.get(name) for name in FATE} | {
         "kept": not row.get("reason"),
-        "duplicates": chain,
+        "duplicates": originals_of(folder, row),
         "scores": {name: own for name, own in row.items() if name not in NOT_SCORES and own is not None},
         "removed_lines": [
             {"line": line + 1, "rule": rule, "text": lines and lines[line]}
@@ -100,6 +119,6 @@ def fate_of(folder: Path, row: dict[str, Any], path: Path, number: int) -> dict[
 def why(page: str, corpus: Path | str) -> list[dict[str, Any]]:
     """The fate of each capture of a URL, or of the document with an id."""
     folder = corpus_folder(corpus)
-    if not (found := list(islice(find_rows(folder, page.strip()), MOST_PAGES))):
+    if not (found := list(islice(find_entries(folder, page.strip()), MOST_PAGES))):
         raise UserError(f"No page in {corpus} has the URL or id {page}. It was not among the inputs that were read.")
-    return [fate_of(folder, *own) for own in found]
+    return [fate_of(folder, entry) for entry in found]

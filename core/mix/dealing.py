@@ -38,8 +38,10 @@ def deal(tree: Tree, first: int, rows: Sequence[int]) -> Iterator[tuple[int, int
     left, right = list[int](), list[int]()
     for place, row in enumerate(rows, first + 1):
         (left if int(place * tree.share + 0.5) > before + len(left) else right).append(row)
-    yield from deal(tree.left, before, left) if left else ()
-    yield from deal(tree.right, first - before, right) if right else ()
+    if left:
+        yield from deal(tree.left, before, left)
+    if right:
+        yield from deal(tree.right, first - before, right)
 
 
 def dealt(tree: Tree, sequences: int) -> dict[int, int]:

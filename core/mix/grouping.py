@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..ranks import cutoff, drawn, rank_keys
+from ..lots import cutoff, drawn, rank_keys
 from ..recipe.mix import ALL, FACETS, UNSCORED, conditions
 from ..storage import read_table
 
@@ -111,7 +111,8 @@ class Grouping:
         parts: list[Part | None] = []
         for row in rows.tolist():
             values = {facet: names[codes[row]] for facet, (names, codes) in columns.items()}
-            for facet, value in values.items() if seen is not None else ():
-                seen[facet].add(value)  # type: ignore[index]
+            if seen is not None:
+                for facet, value in values.items():
+                    seen[facet].add(value)
             parts.append(None if barred[row] else self.part(values, bool(held_out[row])))
         return parts, places

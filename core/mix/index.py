@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,35 @@ ENTRY = np.dtype([("part", "<i4"), ("key", "<f8"), *DOCUMENT.descr[:-1]])
 
 def shards_in(tokens: Path) -> list[Path]:
     return [tokens / name for name in file_names(tokens) if name.endswith(".idx")]
+
+
+@dataclass
+class Stock:
+    """What the shards hold."""
+
+    documents: Counter[Part] = field(default_factory=Counter)
+    tokens: Counter[Part] = field(default_factory=Counter)
+    barred: int = 0
+    """The documents that annealing may not train on."""
+    seen: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """Each facet's values."""
+    file_sizes: dict[str, int] = field(default_factory=dict)
+    dtype: str = ""
+
+
+def take_stock(shards: Sequence[Path], grouping: Grouping) -> Stock:
+    stock = Stock()
+    for shard in shards:
+        (parts, places), (lengths, dtype) = grouping.split(shard, stock.seen), read_index(shard)
+        stock.dtype = dtype.str
+        stock.file_sizes[shard.with_suffix(".bin").name] = int(lengths.sum(dtype=np.int64)) * dtype.itemsize
+        for part, count, size in zip(parts, np.bincount(places), np.bincount(places, lengths), strict=True):
+            if part is None:
+                stock.barred += int(count)
+            else:
+                stock.documents[part] += int(count)
+                stock.tokens[part] += int(size)
+    return stock
 
 
 def scatter(shards: Sequence[Path], grouping: Grouping, numbers: dict[Part, int], count: int, folder: Path) -> None:
@@ -73,29 +102,25 @@ def write_mix(tokens: Path, config: Mix, phase: str, draft: Draft) -> Outcome:
     grouping = Grouping([*weights], [*config.by], [*config.topic_caps], bands, config.validation, phase == "annealing")
     if "quality" in grouping.facets:
         grouping.cutoffs = band_cutoffs(shards, config.bands)
-    documents, sizes, seen, files = Counter[Any](), Counter[Any](), defaultdict[str, set[str]](set), {}
-    for shard in shards:
-        (parts, places), (lengths, dtype) = grouping.split(shard, seen), read_index(shard)
-        files[shard.with_suffix(".bin").name] = int(lengths.sum(dtype=np.int64)) * dtype.itemsize
-        for part, count, size in zip(parts, np.bincount(places), np.bincount(places, lengths), strict=True):
-            documents[part] += int(count)
-            sizes[part] += int(size)
-    barred, _ = documents.pop(None, 0), sizes.pop(None, 0)
-    held_out, supply = ({part: sizes[part] for part in sorted(sizes) if part.held_out == side} for side in (1, 0))
+    stock = take_stock(shards, grouping)
+    held_out = {part: size for part, size in sorted(stock.tokens.items()) if part.held_out}
+    supply = {part: size for part, size in sorted(stock.tokens.items()) if not part.held_out}
     setting = "mix.weights" if weights == config.weights else f"mix.{'changes' if 'after' in phase else phase}"
-    check_supply(setting, weights, config.topic_caps, supply, seen)
+    check_supply(setting, weights, config.topic_caps, supply, stock.seen)
     shares = {part: share for part, share in share_out(setting, weights, config.topic_caps, supply).items() if share}
     listed = [*shares, *held_out]
-    *firsts, total = accumulate((documents[part] for part in listed), initial=0)
+    *firsts, total = accumulate((stock.documents[part] for part in listed), initial=0)
     numbers = {part: number for number, part in enumerate(listed)}
     scatter(shards, grouping, numbers, math.ceil(total / PARTITION_DOCUMENTS), draft.scratch / "partitions")
     gather(draft.scratch / "partitions", firsts, draft.path / INDEX)
     plan = [
         part._asdict()
-        | {"weight": shares.get(part, 0), "first": first, "documents": documents[part], "tokens": sizes[part]}
+        | {"weight": shares.get(part, 0), "first": first}
+        | {"documents": stock.documents[part], "tokens": stock.tokens[part]}
         for part, first in zip(listed, firsts, strict=True)
     ]
-    write_json(draft.path / PLAN, {"parts": plan, "grouping": asdict(grouping), "dtype": dtype.str, "shards": files})
+    stored = {"dtype": stock.dtype, "shards": stock.file_sizes}
+    write_json(draft.path / PLAN, {"parts": plan, "grouping": asdict(grouping)} | stored)
     order = {name: number for number, name in enumerate(weights)}
     metrics: dict[str, Any] = {
         "weights": dict(sorted(by_group(shares).items(), key=lambda item: order.get(item[0], 0))),
@@ -104,4 +129,4 @@ def write_mix(tokens: Path, config: Mix, phase: str, draft: Draft) -> Outcome:
     }
     if config.topic_caps:
         metrics["topics"] = by_group({Part(p.topic, p.group): share for p, share in shares.items() if p.topic})
-    return {"metrics": metrics | ({"benchmark_training_documents": barred} if grouping.annealing else {})}
+    return {"metrics": metrics | ({"benchmark_training_documents": stock.barred} if grouping.annealing else {})}

@@ -31,7 +31,9 @@ def check_supply(
     seen: dict[str, set[str]],
 ) -> None:
     groups = by_group(supply)
-    if missing := [name for name, w in weights.items() if w and name not in groups] or [ALL] * (not groups):
+    missing = [name for name, weight in weights.items() if weight and name not in groups]
+    if missing or not groups:
+        missing = missing or [ALL]
         facets = {facet for name in missing for facet in conditions(name)} - {"domain"}
         has = ", ".join(f"{count:,} of {name}" for name, count in Counter(groups).most_common(20)) or "none"
         raise UserError(

@@ -31,12 +31,12 @@ class Stream:
     def shuffle_blocks(self, epoch: int) -> tuple[np.ndarray, memoryview]:
         sizes = np.diff(self.documents["end"][self.width - 1 : -1 : self.width], prepend=0, append=self.size)
         order = np.random.default_rng([*self.seed, epoch, 0]).permutation(len(sizes))
-        return order, np.concatenate([[0], np.cumsum(sizes[order])]).data
+        return order, np.cumulative_sum(sizes[order], include_initial=True).data
 
     def shuffle_block(self, epoch: int, block: int) -> tuple[np.ndarray, memoryview]:
         own = self.documents[block * self.width : (block + 1) * self.width]
         own = own[np.random.default_rng([*self.seed, epoch, 1 + block]).permutation(len(own))]
-        return own, np.concatenate([[0], np.cumsum(own["length"], dtype=np.int64)]).data
+        return own, np.cumulative_sum(own["length"], dtype=np.int64, include_initial=True).data
 
     def read(self, start: int, length: int) -> tuple[np.ndarray, np.ndarray]:
         """Tokens, and their positions, which go back to 0 wherever a document begins."""

@@ -33,10 +33,8 @@ def labelled_rows(files: Sequence[File], config: Examples, limit: int | None) ->
     """Each row with its place, and with the name of the column to learn, which the first row settles."""
     wanted = [config.column] if config.column else ["score", "label"]
     for place, row in islice(chain.from_iterable(map(read_records, files)), limit):
-        text, column = (
-            find_column(row, [config.text_column], place, "text_column"),
-            find_column(row, wanted, place, "column"),
-        )
+        text = find_column(row, [config.text_column], place, "text_column")
+        column = find_column(row, wanted, place, "column")
         if not isinstance(row[text], str | None) or isinstance(row[column], list | dict):
             raise UserError(f'{place}: "{text}" should be text, and "{column}" one number or one class.')
         wanted = [column.strip().lower()]

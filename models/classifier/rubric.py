@@ -80,12 +80,15 @@ class Rubric:
         value = f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?!\\w)" if names else NUMBER
         announced = rf"(?:score|grade|rating|label|class|topic){MARKS}(?::|=|\bis\b|\bof\b){MARKS}{value}"
         ending = r"(?::|$)" if whole else r"(?=\n)"
-        alone = [*re.finditer(rf"(?m)^{MARKS}{value}[ *_`\"'\]).]*{ending}", answer := answer.casefold())]
-        if not (found := [*re.finditer(announced, answer)][-1:] or alone * (len(alone) == 1 and not alone[0].start())):
+        answer = answer.casefold()
+        alone = list(re.finditer(rf"(?m)^{MARKS}{value}[ *_`\"'\]).]*{ending}", answer))
+        if stated := list(re.finditer(announced, answer)):
+            found = stated[-1]
+        elif len(alone) == 1 and alone[0].start() == 0:
+            found = alone[0]
+        else:
             return None
         if names:
-            return names[found[0][1]]
-        score, out_of = float(found[0][1]), found[0][2]
-        return (
-            score if self.scale[0] <= score <= self.scale[1] and int(out_of or self.scale[1]) == self.scale[1] else None
-        )
+            return names[found[1]]
+        (low, high), score = self.scale, float(found[1])
+        return score if low <= score <= high and int(found[2] or high) == high else None

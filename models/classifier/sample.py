@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.artifacts import Artifact
-from ...core.ranks import lots
+from ...core.lots import lots
 from ...core.storage import open_table, read_table
 
 COLUMNS = ["id", "url", "language", "text"]

@@ -57,6 +57,13 @@ def contrast_corpora(workspace: Workspace, config: Examples, reference: Artifact
     return workspace.build("examples", step, lambda d: examples.from_corpora(texts(reference), texts(crawl), d.path))
 
 
+def fold_of(number: int, config: Classifier) -> int:
+    """Without cross-validation, fold 0 is the held-out share, spread evenly over the examples."""
+    if config.folds:
+        return number % config.folds
+    return 0 if int((number + 1) * config.held_out) > int(number * config.held_out) else 1
+
+
 def train_classifier(workspace: Workspace, config: Classifier, data: Artifact, fold: int | None, seed: int) -> Artifact:
     """Train on all examples but those of the fold, which are written beside the model."""
     share = 1 / config.folds if config.folds else config.held_out
@@ -70,9 +77,10 @@ def train_classifier(workspace: Workspace, config: Classifier, data: Artifact, f
     def work(draft: Draft) -> Outcome:
         rows, held = list[dict[str, Any]](), list[dict[str, Any]]()
         for number, row in enumerate(read_jsonl(data.path / examples.FILE)):
-            own = number % config.folds if config.folds else int(int((number + 1) * share) == int(number * share))
-            (held if own == fold else rows).append(row)
-        write_jsonl(draft.path / HELD_OUT, held if held or fold is None else [rows.pop()])
+            (held if fold_of(number, config) == fold else rows).append(row)
+        if fold is not None and not held:
+            held.append(rows.pop())
+        write_jsonl(draft.path / HELD_OUT, held)
         if config.kind == "fasttext":
             from . import fasttext_training
 

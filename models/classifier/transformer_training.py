@@ -11,7 +11,8 @@ from torch.nn.functional import cross_entropy, mse_loss
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from ...core.artifacts import Draft, Outcome, Source
-from ...core.classifiers import Notes, context_of, first_tokens, like_lengths, padded
+from ...core.classifiers import Notes
+from ...core.encoders import context_of, first_tokens, like_lengths, padded
 from ...core.errors import UserError
 from ...core.progress import counting
 from ...core.recipe.classifiers import Transformer
@@ -50,6 +51,11 @@ def rescale(last: torch.nn.Linear, mean: float, spread: float) -> None:
     last.weight.mul_(spread)
     if last.bias is not None:
         last.bias.mul_(spread).add_(mean)
+
+
+def rate_share(step: int, steps: int) -> float:
+    """A linear warm-up, and then a linear decay."""
+    return min((step + 1) / (WARMUP * steps), 1, (1 - step / steps) / (1 - WARMUP))
 
 
 def train(
@@ -93,9 +99,7 @@ def train(
         if not math.isfinite(total + torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).item()):
             raise UserError(f"Training diverged at step {step + 1}. Lower classifier.transformer.learning_rate.")
         for group in state.optimizer.param_groups:
-            group["lr"] = config.learning_rate * min(
-                (step + 1) / (WARMUP * steps), 1, (1 - step / steps) / (1 - WARMUP)
-            )
+            group["lr"] = config.learning_rate * rate_share(step, steps)
         state.optimizer.step()
         state.optimizer.zero_grad()
         state.step, state.log = step + 1, [*state.log[-19:], {"loss": total}]

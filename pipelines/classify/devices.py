@@ -4,7 +4,7 @@ import platform
 
 import torch
 
-from ...core.errors import UserError
+from ...core.devices import device_among
 from ...core.recipe.schema import Engine
 
 # One process cannot tokenise as fast as a GPU scores, and one for each core would fill its memory.
@@ -14,9 +14,8 @@ PROCESSES_PER_GPU = 4
 def choose_arithmetic(engine: Engine) -> tuple[str, str]:
     """The device and the precision. Workers on other machines may have a GPU that this one lacks."""
     present = [name for name, backend in (("cuda", torch.cuda), ("mps", torch.mps)) if backend.is_available()]
-    device = [*present, "cpu"][0] if engine.device == "auto" else engine.device
-    if device not in [*present, "cpu"] and not engine.elsewhere:
-        raise UserError(f"engine.device is {device}, and torch finds no such device here.")
+    unchecked = engine.elsewhere and engine.device != "auto"
+    device = engine.device if unchecked else device_among(engine.device, present)
     if engine.precision != "auto":
         return device, engine.precision
     if device == "cuda":

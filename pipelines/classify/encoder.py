@@ -50,9 +50,8 @@ class LastLayer(Layer):
         # The keys' bias adds the same to every token's score, so the softmax does not see it.
         scores = (torch.einsum("bhc,hcw->bhw", query * query.shape[-1] ** -0.5, keys) @ states.mT).float()
         weights = (scores if mask is None else scores.masked_fill(~mask[:, 0], -torch.inf)).softmax(-1)
-        return (torch.einsum("bhw,hcw->bhc", weights.to(states.dtype) @ states, values) + value_bias).flatten(1)[
-            :, None
-        ]
+        attended = torch.einsum("bhw,hcw->bhc", weights.to(states.dtype) @ states, values) + value_bias
+        return attended.flatten(1)[:, None]
 
 
 def streamline(model: Any) -> list[Layer]:

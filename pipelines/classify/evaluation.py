@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from .models import Model
 
@@ -29,6 +28,12 @@ def ratio(above: float, below: float) -> float | None:
     return float(above / below) if below else None
 
 
+def mean_ranks(values: np.ndarray) -> np.ndarray:
+    """SciPy's `rankdata`, without the second that its module takes to import."""
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") + 1) / 2
+
+
 def correlation(one: np.ndarray, other: np.ndarray) -> float | None:
     one, other = one - one.mean(), other - other.mean()
     return ratio(one @ other, math.sqrt((one @ one) * (other @ other)))
@@ -41,7 +46,7 @@ def measure_scores(found: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
         kept = found >= threshold
         rows.append({"threshold": threshold, "kept": kept.mean(), "mean_label": ratio(truth[kept].sum(), kept.sum())})
     return {
-        "spearman": correlation(rankdata(found), rankdata(truth)),
+        "spearman": correlation(mean_ranks(found), mean_ranks(truth)),
         "pearson": correlation(found, truth),
         "mean_absolute_error": np.abs(found - truth).mean(),
         "thresholds": rows,
@@ -58,7 +63,7 @@ def measure_classes(found: np.ndarray, truth: np.ndarray, classes: list[str], po
     for name, chances in zip(classes, found.T, strict=True):
         own, picked = truth == name, chosen == name
         count = int(own.sum())
-        auc = ratio(rankdata(chances)[own].sum() - count * (count + 1) / 2, count * (len(own) - count))
+        auc = ratio(mean_ranks(chances)[own].sum() - count * (count + 1) / 2, count * (len(own) - count))
         f1 = ratio(2 * (picked & own).sum(), picked.sum() + count)
         each[name] = {"examples": count, **hits(picked, own), "f1": f1, "auc": auc}
         for threshold in CHANCES.tolist() if positive in (None, name) else ():

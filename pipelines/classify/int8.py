@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
+
+from ..kernels import compiled
 
 # Without VNNI, two products are added in 16 bits, and these are the largest weights that cannot overflow there.
 WEIGHT_STEPS = 63
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(nogil=True, fastmath=True)
 def quantize(values: np.ndarray, centre: np.ndarray, gain: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Bytes, and for each row a step and a floor: (values - centre) × gain ≈ bytes × step + floor."""
     rows, width = values.shape
@@ -37,7 +38,7 @@ def quantize(values: np.ndarray, centre: np.ndarray, gain: np.ndarray) -> tuple[
     return codes, steps, floors
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(nogil=True, fastmath=True)
 def restore(products: np.ndarray, steps: np.ndarray, floors: np.ndarray, sums: np.ndarray, bias: np.ndarray) -> None:
     for row in range(products.shape[0]):
         step, floor = steps[row], floors[row]

@@ -9,15 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from ...core.artifacts import Source, digest
-from ...core.classifiers import (
-    CHARACTERS_PER_TOKEN,
-    FASTTEXT_FILE,
-    LABEL,
-    SAMPLE_CHARACTERS,
-    Notes,
-    class_name,
-    plain_words,
-)
+from ...core.classifiers import FASTTEXT_FILE, LABEL, SAMPLE_CHARACTERS, Notes, class_name, plain_words
+from ...core.encoders import CHARACTERS_PER_TOKEN
 from ...core.errors import UserError
 from ...core.files import File
 from ...core.inputs import find_file, find_folder, find_model
@@ -86,9 +79,10 @@ class Model:
     def column(self, labels: list[str], label: str | None, setting: str) -> int:
         """Which output is the score."""
         wanted = (label or self.notes.label or (labels[0] if len(labels) == 1 else "high")).removeprefix(LABEL)
-        for spelling in (labels, [name.casefold() for name in labels]):
-            if (own := wanted if spelling is labels else wanted.casefold()) in spelling:
-                return spelling.index(own)
+        if wanted in labels:
+            return labels.index(wanted)
+        if wanted.casefold() in (folded := [name.casefold() for name in labels]):
+            return folded.index(wanted.casefold())
         raise UserError(f'{self.name} has no label "{wanted}". Set {setting} to one of: {", ".join(labels[:20])}.')
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.artifacts import Draft, Outcome
-from ...core.ranks import cutoff, drawn
+from ...core.documents import add_up
+from ...core.lots import cutoff, drawn
 from ..filters.language import CODE, ENGLISH
 from ..jobs import Jobs
 from ..shards import Shard, conclude
@@ -40,9 +41,8 @@ def score_on_accelerators(jobs: Jobs, shards: list[Shard], role: str, judges: Se
         found = lanes(devices.pop(), jobs.workspace.engine)[: len(shards)]
         # In the title, since a resumed stage may have another number of them.
         title = f"{judges[-1].column} in {len(found)} processes"
-        jobs.run(
-            title, partial(score_lane, role, judges), [(own, shards[n :: len(found)]) for n, own in enumerate(found)]
-        )
+        dealt = [(device, shards[number :: len(found)]) for number, device in enumerate(found)]
+        jobs.run(title, partial(score_lane, role, judges), dealt)
 
 
 def count_shard(role: str, judges: Sequence[Judge], shard: Shard) -> dict[str, int]:
@@ -58,9 +58,8 @@ def sample_shard(role: str, judges: Sequence[Judge], sizes: dict[str, int], shar
 
 
 def find_cutoffs(jobs: Jobs, shards: list[Shard], role: str, judges: Sequence[Judge]) -> dict[str, int]:
-    judge, sizes, keys = judges[-1], Counter[str](), defaultdict[str, list[int]](list)
-    for own in jobs.run(f"{judge.column} scores", partial(count_shard, role, judges), shards):
-        sizes.update(own)
+    judge, keys = judges[-1], defaultdict[str, list[int]](list)
+    sizes = add_up(jobs.run(f"{judge.column} scores", partial(count_shard, role, judges), shards))
     for own in jobs.run(f"{judge.column} ranks", partial(sample_shard, role, judges, sizes), shards):
         for language, sample in own.items():
             keys[language] += sample
@@ -119,8 +118,7 @@ def run(jobs: Jobs, shards: list[Shard], role: str, planned: Sequence[Judge]) ->
         judges.append(replace(judge, cutoffs=cutoffs))
     parts = jobs.run("shards", partial(judge_shard, role, judges, jobs.draft), shards)
     totals, judged, passed, topics = (
-        sum((Counter(part[name]) for part in parts), Counter[str]())
-        for name in ("totals", "judged", "passed", "topics")
+        add_up(part[name] for part in parts) for name in ("totals", "judged", "passed", "topics")
     )
     metrics = {
         "scored": totals["scored"],
@@ -128,10 +126,9 @@ def run(jobs: Jobs, shards: list[Shard], role: str, planned: Sequence[Judge]) ->
         "mean": sum(part["sum"] for part in parts) / totals["scored"] if totals["scored"] else None,
         "by_language": {language: {"judged": n, "passed": passed[language]} for language, n in judged.most_common()},
     }
-    if not judged and (judges[-1].config.model or judges[-1].config.threshold or judges[-1].config.top):
-        notices = [f"corpus.{role} scored no document: none is in a language that it reads."]
-    else:
-        notices = []
+    config, notices = judges[-1].config, []
+    if not judged and (config.model or config.threshold or config.top):
+        notices.append(f"corpus.{role} scored no document: none is in a language that it reads.")
     return {
         "counts": conclude(jobs.draft, f"the {role} classifier", shards, [part["counts"] for part in parts]),
         "metrics": metrics | ({"topics": dict(topics.most_common())} if role == "topic" else {}),

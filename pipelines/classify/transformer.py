@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
 from ...core.artifacts import Source
-from ...core.classifiers import context_of, first_tokens, like_lengths, padded
+from ...core.encoders import context_of, first_tokens, like_lengths, padded
 from ...core.errors import UserError
 from .encoder import streamline
 

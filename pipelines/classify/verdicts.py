@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.artifacts import Step
-from ...core.ranks import NONE_PASS, lots, rank_keys
+from ...core.lots import NONE_PASS, lots, rank_keys
 from ...core.recipe.classifiers import OTHER
 from ..filters.language import ENGLISH
 from ..shards import Ledger
-from ..text.cut import cut_lines
+from ..text.cut import remaining
 from .judges import Judge
 from .models import Model
 
@@ -84,17 +84,14 @@ class Hearing:
         return verdict
 
     def predict(self, judge: Judge, model: Model, wanted: np.ndarray) -> pa.Table:
-        shard, parts = self.ledger.shard, list[np.ndarray]()
-        predictor = model.load(shard.artifacts)
+        predictor, parts = model.load(self.ledger.shard.artifacts), []
         column = self.role != "topic" and model.column(predictor.labels, judge.config.label, f"{judge.setting}.label")
-        for rows, batch in shard.batches("text"):
-            own = wanted[rows]
-            texts = cut_lines(batch.filter(own), self.ledger["removed_lines"][rows].filter(own))["text"]
+        for _, batch in remaining(self.ledger, wanted, "text"):
+            texts = batch["text"]
             if model.characters:
                 texts = pc.utf8_slice_codeunits(texts, 0, model.characters)
-            parts += (
-                predictor.predict(texts[start : start + BATCH].to_pylist()) for start in range(0, len(texts), BATCH)
-            )
+            for start in range(0, len(texts), BATCH):
+                parts.append(predictor.predict(texts[start : start + BATCH].to_pylist()))
         found = np.concatenate(parts)
         if self.role == "topic":
             return pa.table([found.max(1), np.array(predictor.labels)[found.argmax(1)]], SCORES.names).cast(SCORES)

@@ -1,7 +1,7 @@
 """The stage that looks for benchmarks' n-grams in a corpus."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -10,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
+from ...core.documents import add_up
 from ...core.jsonl import write_jsonl
 from ...core.recipe.classifiers import Decontamination
 from ...core.storage import local_copy, read_table, write_table
+from ..arrays import list_rows
 from ..engine.worker import loading
 from ..jobs import Jobs
 from ..shards import Ledger, Shard, conclude
-from ..text.cut import cut_lines
+from ..text.cut import remaining
 from ..text.segment import segment
 from .index import Index, covered_words, filter_places, ngram_hashes, places_of
 from .stages import REPORT
@@ -54,12 +56,10 @@ class Search:
 
     def match(self, ledger: Ledger, wanted: np.ndarray) -> pa.Table:
         index, parts = load(self.source)[0], [FOUND.empty_table()]
-        for rows, batch in ledger.shard.batches("text"):
-            own = wanted[rows]
-            texts = cut_lines(batch.filter(own), ledger["removed_lines"][rows].filter(own))["text"]
-            ngrams: list[Any] = [[]] * len(texts)
+        for _, batch in remaining(ledger, wanted, "text"):
+            ngrams: list[Sequence[int] | np.ndarray] = [[]] * len(batch)
             examples = ngrams.copy()
-            for text, firsts in shared_ngrams(index, texts, self.config.ngram) if len(texts) else ():
+            for text, firsts in shared_ngrams(index, batch["text"], self.config.ngram):
                 fields, counts = covered_words(index.starts_of(firsts), self.config.ngram, index.bounds)
                 ngrams[text], examples[text] = firsts, np.unique(index.examples[fields[counts >= index.needs[fields]]])
             parts.append(pa.table([ngrams, examples], FOUND))
@@ -70,8 +70,7 @@ class Search:
         step = Step("ngrams", 1, inputs={"benchmarks": self.source.key})
         found = shard.row_scores(step, ledger.versions(ledger.alive), partial(self.match, ledger))
         ngrams, examples = (column.combine_chunks() for column in found.columns)
-        rows = np.repeat(np.arange(shard.rows), examples.value_lengths().fill_null(0))
-        held = examples.flatten().to_numpy()
+        rows, held = list_rows(examples), examples.flatten().to_numpy()
         training = np.array(self.training)[index.benchmarks[held]]
         for name, own in (("benchmark", ~training), ("benchmark_training", training)):
             named = np.full(shard.rows, None)
@@ -106,7 +105,7 @@ def run(jobs: Jobs, shards: list[Shard], config: Decontamination, benchmarks: Ar
     counts = conclude(jobs.draft, "decontamination", shards, [part["counts"] for part in parts])
     index, places = Index.load(benchmarks.path), places_of(benchmarks.path)
     shares, holders = coverage(jobs, shards, index, config.ngram)
-    documents, report = sum((Counter(part["documents"]) for part in parts), Counter[str]()), []
+    documents, report = add_up(part["documents"] for part in parts), []
     for number, entry in enumerate(listed):
         own = index.benchmarks == number
         found = {"found": int((holders[own] > 0).sum()), "covered": int((shares[own] >= config.coverage).sum())}

@@ -15,7 +15,7 @@ def index_benchmarks(workspace: Workspace, config: Decontamination) -> Artifact:
     tests, training = find_inputs(workspace, config.benchmarks), find_inputs(workspace, config.training_sets)
 
     def work(draft: Draft) -> Outcome:
-        from .index import build
+        from .building import build
 
         return build(tests.files(), training.files(), config, draft.path)
 

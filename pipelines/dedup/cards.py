@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.storage import read_table, write_table
-from ..arrays import run_heads, run_starts
+from ..arrays import repeated, run_heads, run_starts
 from ..exchange import Exchange
 from ..shards import QUICK, Ledger
 
@@ -45,10 +45,8 @@ def duplicates(table: pa.Table, matches: np.ndarray, reasons: np.ndarray | int) 
 
 def later_copies(table: pa.Table, reason: int) -> pa.Table:
     """Of the rows with the same `high` and `low`, all but the first."""
-    high = table["high"].to_numpy()
-    ranked = np.sort(high)
     # Most keys are alone, and need not be put in order by their ids.
-    table = table.filter(pc.is_in(high, pa.array(ranked[~run_starts(ranked)])))
+    table = table.filter(repeated(table["high"].to_numpy()))
     table = table.sort_by([("high", "ascending"), ("low", "ascending"), *PRIORITY])
     first = run_starts(table["high"].to_numpy(), table["low"].to_numpy())
     return duplicates(table, np.where(first, -1, run_heads(first)), reason)

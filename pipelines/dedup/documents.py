@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import as_column, as_matrix, run_heads, run_starts
+from ..arrays import as_column, as_matrix, repeated, run_heads, run_starts
 from ..exchange import Exchange, partitions_for
 from ..jobs import Jobs
 from ..shards import Shard
@@ -41,8 +41,7 @@ class Banding:
     def link(self, partition: int) -> int:
         """Join each document to the first in its bucket."""
         table = self.bands.receive(partition)
-        ranked = np.sort(table["band"].to_numpy())
-        table = table.filter(pc.is_in(table["band"], pa.array(ranked[~run_starts(ranked)])))
+        table = table.filter(repeated(table["band"].to_numpy()))
         order = np.argsort(table["band"].to_numpy(), kind="stable")
         documents, first = table["document"].to_numpy()[order], run_starts(table["band"].to_numpy()[order])
         edges = both_ways(*distinct(documents[~first], documents[run_heads(first)][~first]))

@@ -8,8 +8,9 @@ import pyarrow as pa
 import xxhash
 
 from ...core.artifacts import Step
+from ...core.lots import hashes
 from ...core.recipe.corpus import MinHash
-from ..arrays import as_column, as_lists, hashes
+from ..arrays import as_column, as_lists
 from ..shards import Shard
 from ..text.segment import segment
 from .minhash import signatures

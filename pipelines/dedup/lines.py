@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...core.lots import hashes
 from ...core.recipe.corpus import Lines
-from ..arrays import from_lists, hashes, label_hashes, run_starts
+from ..arrays import from_lists, label_hashes, owners, run_starts
 from ..exchange import Exchange, partitions_for
 from ..jobs import Jobs
 from ..shards import LINE_RULES, Ledger, Shard
-from ..text.segment import PRIME, owners
+from ..text.segment import PRIME
 from .cards import Cards
 from .fingerprints import BLANK, SPARED, fingerprints
 from .progress import Progress
@@ -57,9 +58,8 @@ class LineDedup:
         once_each = lines.keys[order][run_starts(lines.keys[order], lines.rows[order])]
         keys, counts = np.unique(once_each, return_counts=True)
         senders = np.full(len(keys), shard.number, np.int32)
-        self.counts.send(
-            shard.number, pa.table({"key": keys, "count": counts.astype(np.int32), "shard": senders}), keys
-        )
+        table = pa.table({"key": keys, "count": counts.astype(np.int32), "shard": senders})
+        self.counts.send(shard.number, table, keys)
         self.progress.save(cards, COUNTED)
 
     def count(self, partition: int) -> None:

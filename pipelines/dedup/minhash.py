@@ -11,8 +11,9 @@ import numpy as np
 from numba import njit
 
 from ...core.recipe.corpus import MinHash
-from ..arrays import cached_arrays, fixed, kernel
+from ..arrays import cached_arrays, fixed
 from ..engine.worker import loading
+from ..kernels import kernel
 from ..text.segment import PRIME, SEED, Segments, absorb
 
 BINS = 256

@@ -36,9 +36,8 @@ def run(
         earlier = [EarlierPart(n, *files, jobs.workspace.artifacts) for n, files in enumerate(against, len(shards))]
         progress = drop_near_copies(jobs, shards, earlier, drop_copies(jobs, shards, progress, IDENTICAL))
     if config.lines:
-        lines = count_lines(
-            jobs, shards, config.lines, progress, languages.metrics["languages"], languages.metrics["lines"]
-        )
+        found = languages.metrics
+        lines = count_lines(jobs, shards, config.lines, progress, found["languages"], found["lines"])
         progress = progress.after(COUNTED)
     counts, removed = zip(*jobs.run("recording", partial(record, progress, lines, jobs.draft), shards), strict=True)
     metrics = {"lines_removed": sum(removed)}

@@ -5,6 +5,7 @@ from numba import njit
 
 from ...core.recipe.corpus import MinHash
 from ..arrays import fixed
+from ..kernels import compiled
 from .minhash import BINS, band_keys
 
 # Pages of one template crowd a few of each other's buckets, and comparing them all would take quadratic time.
@@ -25,7 +26,7 @@ def sketched_similarity(one: np.ndarray, other: np.ndarray) -> float:
     return same / filled
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def walk(
     signed: np.ndarray,
     size: int,

@@ -25,9 +25,7 @@ def telling_buckets() -> Array:
 
 
 def running(values: Array) -> Array:
-    sums = np.zeros(len(values) + 1, np.int64)
-    values.cumsum(out=sums[1:], dtype=np.int64)
-    return sums
+    return np.cumulative_sum(values, dtype=np.int64, include_initial=True)
 
 
 def plain_tags(outline: Outline) -> Array:

@@ -141,8 +141,7 @@ def overlap(outline: Outline) -> tuple[Array, Array]:
 
 
 def container_features(masses: Array, first: Array, last: Array, above: Array, parent: Array) -> Array:
-    running = np.zeros((len(masses), masses.shape[1] + 1))
-    np.cumsum(masses, 1, out=running[:, 1:])
+    running = np.cumulative_sum(masses, axis=1, include_initial=True)
     size, prose, linked, *shares = running[:, last] - running[:, first]
     blocks = last - first
     direct = np.bincount(parent, masses[1], len(first))

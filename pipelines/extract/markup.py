@@ -6,8 +6,8 @@ An HTML parser takes quadratic time or memory on some nestings, so they are refu
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from ..kernels import compiled
 from .result import Unparseable
 from .slim import END_TAG, FAMILY, FLAGS, FORM, FROM, NAME, SELF_CLOSING, TO, Bytes, Table, inner, slim
 from .tags import BLOCK, FOREIGN, FORMATTING, IMPLIED, ROOT, SCOPE, SOFT, SPECIAL, TABULAR, VOID, name_hash
@@ -94,7 +94,7 @@ def add_orphan(html: Bytes, tags: Table, orphans: Table, count: int, tag: int) -
     return 1 if alike < 3 else 0
 
 
-@njit(cache=True)
+@compiled()
 def nest(html: Bytes, tags: Table, stack: Table, orphans: Table, extent: Table, element: Table, within: Table) -> bool:
     """Follow the parser's stack of open elements, in its usual cases. False if the page is too deeply nested."""
     depth, orphan_count, orphan_bytes, reopened = np.int64(1), np.int64(0), 0, 0

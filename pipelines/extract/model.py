@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numba import njit
 
+from ..kernels import compiled
 from .features import Page
 from .network import NUMPY, connect, forward
 from .tokens import BUCKETS, Array, Tokens
@@ -48,7 +48,7 @@ def row_table(buckets: Array) -> Array:
     return rows
 
 
-@njit(cache=True)
+@compiled()
 def add_rows(table: Array, rows: Array, bags: Array, sums: Array, known: Array) -> None:
     for token in range(len(rows)):
         row, bag = rows[token], bags[token]

@@ -79,8 +79,7 @@ def outline_page(markup: Markup) -> Outline:
 
 def group_elements(markup: Markup, ink: Array, block_of_piece: Array, count: int) -> tuple[Array, Array, Array, Array]:
     """Each tag's bag of labels, or -1, and the containers. A piece is the text of one tag."""
-    pieces_before = np.zeros(len(ink) + 1, np.int64)
-    np.cumsum(ink > 0, out=pieces_before[1:])
+    pieces_before = np.cumulative_sum(ink > 0, include_initial=True)
     holders = np.flatnonzero(pieces_before[markup.extent] > pieces_before[:-1])
     start, end = pieces_before[holders], pieces_before[markup.extent[holders]]
     first, last = block_of_piece[start], block_of_piece[end - 1] + 1

@@ -65,25 +65,21 @@ def find_regions(markup: Markup, labels: Tokens) -> Regions:
     ends = markup.extent[candidates]
     text, linked, prose, links, content, paragraphs, nested, cells, headers = running[:, ends] - running[:, candidates]
 
+    looks_like_menu = hinted[MAYBE_MENU, candidates] & (links > 5) & (linked > MIN_LINKED_SHARE * text)
+    is_menu = hinted[MENU, candidates] | looks_like_menu
     # A menu that was left unclosed has swallowed the page's content.
-    is_menu = hinted[MENU, candidates] | hinted[MAYBE_MENU, candidates] & (links > 5) & (
-        linked > MIN_LINKED_SHARE * text
-    )
     is_menu &= (content == 0) & (prose < MAX_MENU_PROSE)
-    is_listing = (flags[candidates] & LISTING > 0) | hinted[MAYBE_LISTING, candidates] & (paragraphs == 0) & (
-        linked < 0.1 * text
-    )
+    looks_like_listing = hinted[MAYBE_LISTING, candidates] & (paragraphs == 0) & (linked < 0.1 * text)
+    is_listing = (flags[candidates] & LISTING > 0) | looks_like_listing
+    has_small_cells = (text < MAX_MEAN_CELL * cells) & (paragraphs <= 2 * cells) & (cells > 3) & (prose < text / 2)
     is_data = is_table[candidates] & (nested == 1) & (content == 0) & (cells > 1) & ~is_listing
-    is_data &= (headers > 0) | (text < MAX_MEAN_CELL * cells) & (paragraphs <= 2 * cells) & (cells > 3) & (
-        prose < text / 2
-    )
+    is_data &= (headers > 0) | has_small_cells
 
     def cover(chosen: Array, skip: int = 0) -> Array:
         if not chosen.any():
             return np.zeros(count, np.bool_)
-        steps = np.bincount(candidates[chosen] + skip, minlength=count + 1) - np.bincount(
-            ends[chosen], minlength=count + 1
-        )
-        return steps.cumsum()[:count] > 0
+        opened = np.bincount(candidates[chosen] + skip, minlength=count + 1)
+        closed = np.bincount(ends[chosen], minlength=count + 1)
+        return (opened - closed).cumsum()[:count] > 0
 
     return Regions(cover(is_menu), cover(is_data), cover(is_listing), cover(is_data | is_listing, 1))

@@ -72,7 +72,7 @@ def expected_f1(chances: Array, size: Array) -> float:
 
 def core(page: Page, chances: Array) -> int:
     """The innermost container that holds most of the likely content."""
-    before = np.concatenate([[0], (chances**2 * page.size).cumsum()])
+    before = np.cumulative_sum(chances**2 * page.size, include_initial=True)
     return int(np.flatnonzero(before[page.last] - before[page.first] >= CORE_SHARE * before[-1])[-1])
 
 

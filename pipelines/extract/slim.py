@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from ..kernels import compiled
 from .tags import BLOCK, FOREIGN, HASH_BASE, HASH_MASK, KEPT, KNOWN, LINK, RAW, SLOTS, VERBATIM, name_hash
 
 Bytes = NDArray[np.uint8]
@@ -127,7 +128,7 @@ def end_of_comment(html: Bytes, at: int, size: int) -> int:
     return at + 1
 
 
-@njit(cache=True)
+@compiled()
 def copy_page(html: Bytes, size: int, known: Table, out: Bytes, tags: Table) -> tuple[int, int]:
     # A literal 0 would have each function that it reaches compiled twice.
     zero: Any = np.int64(0)

@@ -1,7 +1,4 @@
-"""What each tag means, to the HTML standard and to extraction, as sets and as a table for compiled code.
-
-Numba's cache does not notice changes to this file: after one, delete the `__pycache__` beside it.
-"""
+"""What each tag means, to the HTML standard and to extraction, as sets and as a table for compiled code."""
 
 import numpy as np
 from numpy.typing import NDArray

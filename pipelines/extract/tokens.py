@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from ..kernels import compiled
 
 Array = NDArray[Any]
 BUCKETS = 2**20
@@ -71,7 +72,7 @@ def tag_buckets(words: str) -> Array:
     return scan(words.encode(), np.array([0]), np.array([len(words)]), np.array([0]), len(words), True).tokens.buckets
 
 
-@njit(cache=True)
+@compiled()
 def scan_ranges(
     html: Array,
     starts: Array,

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from ...core.artifacts import Artifact, Draft, Outcome, Step, ensure
 from ...core.documents import Counts
 from ...core.files import File
+from ...core.lots import hashes
 from ...core.storage import read_table, write_table
-from ..arrays import hashes
 from ..engine.worker import loading
 from ..jobs import Jobs
 from ..shards import Shard, conclude
@@ -24,7 +24,7 @@ from .sites import hosts_of
 def compile_list(file: File, kind: str, artifacts: Path) -> Artifact:
     def work(draft: Draft) -> Outcome:
         found = list(read_entries(file, parse_domain if kind == "domain" else parse_url, kind))
-        places, entries = ([own[part] for own in found] for part in range(2))
+        places, entries = [place for place, _ in found], [entry for _, entry in found]
         prefixes = [entry[:-1] if entry.endswith("*") else None for entry in entries]
         columns = {"key": hashes(entries), "place": pa.array(places, pa.string())}
         table = pa.table(columns | {"prefix": pa.array(prefixes, pa.string())})

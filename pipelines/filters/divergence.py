@@ -4,17 +4,17 @@ import math
 from functools import cache, cached_property
 
 import numpy as np
-from numba import njit
 
 from ..arrays import fixed
 from ..engine.worker import loading
+from ..kernels import compiled
 
 BUCKETS = 1 << 16
 MIN_WORDS, MIN_DOCUMENTS = 100_000, 100
 LENGTHS = np.geomspace(1, 1 << 24, 25)
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def count_buckets(words: np.ndarray, bounds: np.ndarray, entries: np.ndarray, starts: np.ndarray) -> None:
     counts, total = np.zeros(BUCKETS, np.int32), 0
     for text in range(len(bounds) - 1):
@@ -36,8 +36,8 @@ def histograms(words: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.nd
     return entries[: starts[-1]], starts
 
 
-@njit(cache=True, nogil=True)
-def add_counts(entries: np.ndarray, bounds: np.ndarray, texts: np.ndarray, counts: np.ndarray) -> None:
+@compiled(nogil=True)
+def add_entries(entries: np.ndarray, bounds: np.ndarray, texts: np.ndarray, counts: np.ndarray) -> None:
     for text in texts:
         for entry in entries[bounds[text] : bounds[text + 1]]:
             counts[entry & 0xFFFF] += entry >> 16
@@ -46,12 +46,12 @@ def add_counts(entries: np.ndarray, bounds: np.ndarray, texts: np.ndarray, count
 def pooled(entries: np.ndarray, bounds: np.ndarray, texts: np.ndarray) -> np.ndarray:
     """The counts of some texts together. One place more than there are buckets counts the texts."""
     counts = np.zeros(BUCKETS + 1, np.int64)
-    add_counts(fixed(entries), bounds, texts, counts)
+    add_entries(fixed(entries), bounds, texts, counts)
     counts[BUCKETS] = len(texts)
     return counts
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def diverge(
     entries: np.ndarray, bounds: np.ndarray, texts: np.ndarray, log_shares: np.ndarray, found: np.ndarray
 ) -> None:

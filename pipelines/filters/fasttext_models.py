@@ -11,8 +11,6 @@ from ...core.files import File, open_file
 from ...core.storage import local_copy
 from ..engine.worker import loading
 
-LABEL = "__label__"
-
 
 @lru_cache(4)
 @loading()
@@ -25,9 +23,8 @@ def load_fasttext(file: File, artifacts: Path) -> Any:
         return {}
 
     step = Step("download", 1, inputs={"file": file.fingerprint})
+    path = local_copy(ensure(artifacts, step, download).path / "model") if "://" in file.path else file.path
     try:
-        return fasttext.load_model(
-            str(local_copy(ensure(artifacts, step, download).path / "model")) if "://" in file.path else file.path
-        )
+        return fasttext.load_model(str(path))
     except ValueError:
         raise UserError(f"{file.name} is not a fastText model.") from None

@@ -12,14 +12,13 @@ from ...core.artifacts import Draft, Outcome, Step, digest
 from ...core.documents import Counts
 from ...core.files import File
 from ...core.recipe.filters import Heuristics
-from ..arrays import from_lists
+from ..arrays import from_lists, owners, pieces_of
 from ..engine.worker import loading
 from ..exchange import Exchange, partitions_for
 from ..jobs import Jobs
 from ..personal.findings import count_findings
 from ..read.columns import SPANS
 from ..shards import Ledger, Shard, conclude
-from ..text.segment import owners
 from .lines import LineRules
 from .lists import read_list
 from .measures import measure
@@ -38,19 +37,16 @@ def read_words(file: File) -> tuple[str, ...]:
     return tuple(entry for _, entry in read_list(file))
 
 
-def pieces_of(batch: pa.Table, rows: np.ndarray) -> list[np.ndarray]:
-    ends = np.cumsum(np.asarray(pc.binary_length(batch["text"]))[rows]) // PIECE_BYTES
-    return np.split(rows, np.flatnonzero(np.diff(ends)) + 1) if len(rows) else []
-
-
 def measure_rows(ledger: Ledger, rules: dict[LineRules, np.ndarray], words: File, wanted: np.ndarray) -> pa.Table:
     """`rules` has a mask of the rows that each holds for."""
     tables, order, dirty = [], [], read_words(words)
-    for rows, batch in ledger.shard.batches("text", "spans") if wanted.any() else ():
+    for rows, batch in ledger.shard.batches("text", "spans"):
+        sizes, removed = np.asarray(pc.binary_length(batch["text"])), ledger["removed_lines"][rows]
         for own, holds in rules.items():
-            for piece in pieces_of(batch, np.flatnonzero((wanted & holds)[rows])):
-                tables.append(measure(batch.take(piece), ledger["removed_lines"][rows].take(piece), own, dirty))
-                order.append(piece + rows.start)
+            chosen = np.flatnonzero((wanted & holds)[rows])
+            for piece in pieces_of(sizes[chosen], PIECE_BYTES):
+                tables.append(measure(batch.take(chosen[piece]), removed.take(chosen[piece]), own, dirty))
+            order.append(chosen + rows.start)
     if not tables:
         blank = pa.table({"text": [""], "spans": pa.array([[]], SPANS)})
         return measure(blank, pa.array([[]], pa.list_(pa.int32())), LineRules.of(DEFAULTS), ())[:0]

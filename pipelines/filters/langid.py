@@ -6,11 +6,10 @@ from importlib.metadata import version
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
-from ..arrays import cached_arrays
+from ..arrays import buffers, cached_arrays
 from ..engine.worker import loading
-from ..text.segment import buffers
+from ..kernels import compiled
 
 
 def unpack() -> dict[str, np.ndarray]:
@@ -33,7 +32,7 @@ def model() -> dict[str, np.ndarray]:
     return cached_arrays(f"py3langid-{version('py3langid')}", unpack)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(nogil=True, fastmath=True)
 def add_evidence(
     data: np.ndarray,
     offsets: np.ndarray,

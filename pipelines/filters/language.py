@@ -12,15 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.artifacts import Draft, Outcome, Step
-from ...core.documents import Counts, Kind
+from ...core.classifiers import LABEL
+from ...core.documents import Counts, Kind, add_up
 from ...core.errors import UserError
 from ...core.files import File
 from ...core.recipe.corpus import Language
+from ..arrays import bounds_of, buffers, flat_spans
 from ..jobs import Jobs
 from ..shards import Shard, conclude
-from ..text.segment import buffers, flat_spans
 from . import langid
-from .fasttext_models import LABEL, load_fasttext
+from .fasttext_models import load_fasttext
 from .thresholds import ENGLISH
 
 CODE = "code"
@@ -62,22 +63,40 @@ def sample(prose: memoryview) -> str:
     return " ".join([str(prose[start : start + WINDOW_BYTES], errors="ignore") for start in starts])
 
 
+def prose_samples(batch: pa.Table) -> list[str]:
+    """Of each text without its code and formulas."""
+    data, offsets = buffers(batch["text"])
+    *spans, kinds = flat_spans(batch["spans"])
+    rows, starts, ends = (part[kinds != Kind.TABLE] for part in spans)
+    is_prose = np.ones(len(data), bool)
+    for start, end in zip((offsets[rows] + starts).tolist(), (offsets[rows] + ends).tolist(), strict=True):
+        is_prose[start:end] = False
+    bounds, prose = offsets - bounds_of(np.bincount(rows, ends - starts, len(batch))), data[is_prose].data
+    return [sample(prose[start:end]) for start, end in pairwise(bounds.tolist())]
+
+
+def has_working(texts: pa.ChunkedArray) -> np.ndarray:
+    data, offsets = buffers(texts)
+    suspects = np.unique(np.searchsorted(offsets, np.flatnonzero(data == ord("=")), "right") - 1)
+    sums = np.zeros(len(texts), np.int64)
+    sums[suspects] = pc.count_substring_regex(texts.take(suspects), ARITHMETIC).to_numpy()
+    return sums * BYTES_PER_SUM >= np.maximum(1, np.diff(offsets))
+
+
 def classify(batch: pa.Table, identify: Identify) -> pa.Table:
     data, offsets = buffers(batch["text"])
     rows, starts, ends, kinds = flat_spans(batch["spans"])
     code, formulas = (np.bincount(rows, (ends - starts) * (kinds == kind), len(batch)) for kind in TECHNICAL)
-    sizes, prose = np.maximum(1, np.diff(offsets)), np.ones(len(data), bool)
-    for row, start, end in zip(*(part[kinds != Kind.TABLE].tolist() for part in (rows, starts, ends)), strict=True):
-        prose[offsets[row] + start : offsets[row] + end] = False
-    bounds, text = offsets - np.concatenate([[0], np.cumsum(code + formulas)]).astype(int), data[prose].data
-    found, scores = identify([sample(text[start:end]) for start, end in pairwise(bounds.tolist())])
+    sizes = np.maximum(1, np.diff(offsets))
+    found, scores = identify(prose_samples(batch))
     source = code >= SOURCE_SHARE * sizes
     languages = np.where(source, CODE, found)
-    math = (np.bincount(rows, kinds == Kind.FORMULA, len(batch)) >= MATH_FORMULAS) & (formulas >= MATH_SHARE * sizes)
-    suspects = np.unique(np.searchsorted(offsets, np.flatnonzero(data == ord("=")), "right") - 1)
-    sums = pc.count_substring_regex(batch["text"].take(suspects), ARITHMETIC).to_numpy()
-    math[suspects] |= sums * BYTES_PER_SUM >= sizes[suspects]
-    domains = {"code": code >= CODE_SHARE * sizes, "math": math, "general": np.isin(languages, ENGLISH)}
+    tex = (np.bincount(rows, kinds == Kind.FORMULA, len(batch)) >= MATH_FORMULAS) & (formulas >= MATH_SHARE * sizes)
+    domains = {
+        "code": code >= CODE_SHARE * sizes,
+        "math": tex | has_working(batch["text"]),
+        "general": np.isin(languages, ENGLISH),
+    }
     columns = [languages, np.where(source, 1, scores), np.select(list(domains.values()), list(domains), "multilingual")]
     lines = np.diff(np.searchsorted(np.flatnonzero(data == 10), offsets)) + 1
     return pa.table([*columns, lines], SCORES.names).cast(SCORES)
@@ -88,9 +107,8 @@ def label_shard(
 ) -> tuple[Counts, dict[str, int], int]:
     def compute() -> pa.Table:
         identify, _ = identifier(model, shard.artifacts)
-        return pa.concat_tables(
-            [SCORES.empty_table(), *(classify(b, identify) for _, b in shard.batches("text", "spans"))]
-        )
+        parts = [classify(batch, identify) for _, batch in shard.batches("text", "spans")]
+        return pa.concat_tables([SCORES.empty_table(), *parts])
 
     if config.keep and not shard.number:
         _, known = identifier(model, shard.artifacts)
@@ -110,10 +128,9 @@ def label_shard(
 
 def run(jobs: Jobs, shards: list[Shard], config: Language, model: File | None, key: str) -> Outcome:
     model = model and jobs.share(model)
-    counts, found, lines = zip(
-        *jobs.run("shards", partial(label_shard, config, model, key, jobs.draft), shards), strict=True
-    )
-    languages = dict(sum(map(Counter, found), Counter[str]()).most_common())
+    parts = jobs.run("shards", partial(label_shard, config, model, key, jobs.draft), shards)
+    counts, found, lines = zip(*parts, strict=True)
+    languages = dict(add_up(found).most_common())
     seen = [f"The languages found are: {', '.join(list(languages)[:20])}."]
     return {
         "counts": conclude(jobs.draft, "the language filter", shards, counts, seen),

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.recipe.filters import Gopher
+from ..arrays import bounds_of
 from ..engine.worker import loading
 from ..shards import LINE_RULES
 from ..text import tokens as t
@@ -51,10 +52,14 @@ class LineRules(NamedTuple):
 
     @classmethod
     def of(cls, limits: dict[str, Any]) -> "LineRules":
-        own = {name: limits[f"c4.{name}"] for name in cls._fields[1:-1]}
-        own["boilerplate"] = tuple(own["boilerplate"] or ())
         return cls(
-            limits["max_line_repetition"], **own, stop_words=tuple(limits["gopher.stop_words"] or Gopher().stop_words)
+            repetition=limits["max_line_repetition"],
+            boilerplate=tuple(limits["c4.boilerplate"] or ()),
+            script_notices=limits["c4.script_notices"],
+            longest_word=limits["c4.longest_word"],
+            line_words=limits["c4.line_words"],
+            unended_lines=limits["c4.unended_lines"],
+            stop_words=tuple(limits["gopher.stop_words"] or Gopher().stop_words),
         )
 
 
@@ -63,10 +68,6 @@ class LineRules(NamedTuple):
 def phrases_for(dirty: tuple[str, ...], boilerplate: tuple[str, ...], stop_words: tuple[str, ...]) -> Phrases:
     lists = [dirty, boilerplate, ["javascript"], SCRIPT_CUES, ["lorem ipsum"], GENERATED_MARKS]
     return Phrases([*lists, *([word] for word in stop_words)])
-
-
-def starts(sizes: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(sizes)])
 
 
 @dataclass
@@ -90,7 +91,7 @@ class Lines:
 
     def broken_rules(self, rules: LineRules) -> np.ndarray:
         """For each line, the place in `LINE_RULES` of the rule that removes it, or -1."""
-        repeats = coverage(self.tokens.words, starts(self[t.WORDS]), self[t.UNSPACED_WORDS], LINE_GRAM)
+        repeats = coverage(self.tokens.words, bounds_of(self[t.WORDS]), self[t.UNSPACED_WORDS], LINE_GRAM)
         notice = self.has(SCRIPT) & self.has(SCRIPT_CUE) & bool(rules.script_notices)
         ended = (self[t.ENDING] & (t.STOP | t.QUOTE) != 0) & (self[t.ENDING] & t.ELLIPSIS == 0)
         broken = {
@@ -113,5 +114,5 @@ def read_lines(batch: pa.Table, rules: LineRules, dirty: tuple[str, ...]) -> Lin
     found = segment(batch["text"], symbols=True)
     tokens = t.tokenise(found)
     phrases = phrases_for(dirty, rules.boilerplate, rules.stop_words)
-    lists, counts = phrases.find(tokens.words, starts(tokens.counts[:, t.WORDS]))
+    lists, counts = phrases.find(tokens.words, bounds_of(tokens.counts[:, t.WORDS]))
     return Lines(found, tokens, lists, counts, found.spared(batch["spans"]))

@@ -4,10 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.documents import Kind
-from ..arrays import as_lists, chosen_runs
+from ..arrays import as_lists, bounds_of
+from ..kernels import kernel
 from ..text import tokens as t
 from .divergence import histograms
-from .lines import GENERATED, LOREM, STOP_WORDS, LineRules, Lines, read_lines, starts
+from .lines import GENERATED, LOREM, STOP_WORDS, LineRules, Lines, read_lines
 from .repetition import DUPLICATE_GRAMS, TOP_GRAMS, coverage, repeated_grams, repeated_lines
 
 TEXT_GRAM = 10
@@ -15,6 +16,24 @@ SHORT_LINE, SENTENCE_WORDS = 30, 3
 MINIFIED_LINE, HEAD_LINES, ENCODED_WORD, MIN_DATA = 1000, 10, 48, 2000
 
 Scores = dict[str, np.ndarray]
+
+
+@kernel
+def copy_runs(values: np.ndarray, bounds: np.ndarray, chosen: np.ndarray, found: np.ndarray) -> int:
+    total = 0
+    for run in range(len(chosen)):
+        if chosen[run]:
+            own, target = values[bounds[run] : bounds[run + 1]], found[total:]
+            for index in range(len(own)):
+                target[index] = own[index]
+            total += len(own)
+    return total
+
+
+def chosen_runs(values: np.ndarray, bounds: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The values of the runs that a mask has."""
+    found = np.empty_like(values)
+    return found[: copy_runs(values, bounds, chosen, found)]
 
 
 def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -28,7 +47,7 @@ def word_scores(lines: Lines, left: np.ndarray, prose: np.ndarray, words: np.nda
         "prose_words": count,
         "prose_share": share(lines.total(sizes, prose), lines.total(sizes, left)),
         "letter_words": 1 - share(lines.total(lines[t.NUMBERS], prose), count),
-        "repetition": coverage(words, starts(count), lines.total(lines[t.UNSPACED_WORDS], prose), TEXT_GRAM),
+        "repetition": coverage(words, bounds_of(count), lines.total(lines[t.UNSPACED_WORDS], prose), TEXT_GRAM),
         "dirty_count": dirty,
         "dirty_words": share(dirty, count),
     }
@@ -39,13 +58,13 @@ def page_scores(lines: Lines, prose: np.ndarray) -> Scores:
     found, sizes = lines.found, lines.found.line_sizes
     written, worded = prose & (found.line_hashes != 0), prose & (lines.spaced_words >= SENTENCE_WORDS)
     count, tokens, letters = lines.total(1, prose), lines.total(lines[t.TOKENS], prose), lines.total(sizes, prose)
-    characters, bounds = letters + count - 1, starts(lines[t.TOKENS])
+    characters, bounds = letters + count - 1, bounds_of(lines[t.TOKENS])
     # N-grams of single characters say nothing, and repeat so often that they are slow to count.
     spaced = 2 * lines.total(lines[t.UNSPACED_WORDS], prose) <= tokens
     hashes, lengths = (chosen_runs(own, bounds, prose & spaced[found.line_texts]) for own in lines.tokens[:2])
-    grams = repeated_grams(hashes, lengths, starts(tokens * spaced))
+    grams = repeated_grams(hashes, lengths, bounds_of(tokens * spaced))
     names = [*(f"top_{n}grams" for n in TOP_GRAMS), *(f"duplicate_{n}grams" for n in DUPLICATE_GRAMS)]
-    by_line, by_paragraph = repeated_lines(found.line_hashes[prose], sizes[prose], starts(count))
+    by_line, by_paragraph = repeated_lines(found.line_hashes[prose], sizes[prose], bounds_of(count))
     stop_words = np.bitwise_or.reduceat(lines.lists * prose, found.text_lines[:-1]) >> np.uint64(STOP_WORDS)
     return {
         "word_length": share(lines.total(lines[t.WORD_CHARACTERS], prose), lines.total(lines[t.WORD_TOKENS], prose)),
@@ -92,15 +111,15 @@ def measure(batch: pa.Table, removed: pa.ListArray, rules: LineRules, dirty: tup
     going = (broken >= 0) & ~earlier
     left = ~earlier & ~going
     prose = left & ~lines.spared
-    words = chosen_runs(lines.tokens.words, starts(lines[t.WORDS]), prose)
+    words = chosen_runs(lines.tokens.words, bounds_of(lines[t.WORDS]), prose)
     scores = word_scores(lines, left, prose, words) | page_scores(lines, prose)
     code, formulas = (found.spared(batch["spans"], kind) for kind in (Kind.CODE, Kind.FORMULA))
     scores |= code_scores(lines, left, code)
     scores["technical_share"] = share(*(lines.total(found.line_sizes, own) for own in (code | formulas, left)))
-    bounds = starts(lines.total(1, going))
+    bounds = bounds_of(lines.total(1, going))
     return pa.table(
         {name: values.astype(np.float32) for name, values in scores.items()}
         | {"going_lines": as_lists(found.line_numbers[going].astype(np.int32), bounds)}
         | {"going_rules": as_lists(broken[going].astype(np.int8), bounds)}
-        | {"histogram": as_lists(*histograms(words, starts(scores["prose_words"])))}
+        | {"histogram": as_lists(*histograms(words, bounds_of(scores["prose_words"])))}
     )

@@ -21,7 +21,7 @@ from ...core.storage import local_copy
 from ..engine.worker import loading
 from ..jobs import Jobs
 from ..shards import Ledger, Shard, conclude
-from ..text.cut import cut_lines
+from ..text.cut import remaining
 from .thresholds import groups_of
 
 ANSWERS = pa.schema({"score": pa.float64(), "reason": pa.string()})
@@ -75,13 +75,11 @@ class OwnFilter:
         function, found = load(self.location, self.key), []
         parameters = inspect.signature(function).parameters.values()
         wants = [own.name for own in parameters if own.default is own.empty and own.kind <= own.POSITIONAL_OR_KEYWORD]
-        for rows, batch in ledger.shard.batches() if wanted.any() else ():
-            batch = cut_lines(batch, ledger["removed_lines"][rows]).filter(wanted[rows])
-            labels = pa.table({name: ledger[name][rows] for name in LABELS}).filter(wanted[rows]).to_pylist()
-            found += [
-                self.ask(function, own | more, wants) for own, more in zip(batch.to_pylist(), labels, strict=True)
-            ]
-        return pa.table([[answer[part] for answer in found] for part in range(2)], ANSWERS)
+        for rows, batch in remaining(ledger, wanted):
+            labels = pa.table({name: ledger[name].take(rows) for name in LABELS}).to_pylist()
+            for document, own in zip(batch.to_pylist(), labels, strict=True):
+                found.append(self.ask(function, document | own, wants))
+        return pa.table([[score for score, _ in found], [reason for _, reason in found]], ANSWERS)
 
     def apply(self, ledger: Ledger) -> None:
         if self.name in ledger.columns or self.name in TAKEN:

@@ -26,7 +26,7 @@ def write_counts(path: Path, groups: dict[str, np.ndarray]) -> None:
     write_table(path, pa.table([list(groups), buckets, counts], COUNTS), **QUICK)
 
 
-def add_counts(path: Path, groups: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def add_file(path: Path, groups: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     table = read_table(path)
     for name, buckets, counts in zip(table["group"].to_pylist(), table["buckets"], table["counts"], strict=True):
         groups.setdefault(name, np.zeros(BUCKETS + 1, np.int64))[buckets.values.to_numpy()] += counts.values.to_numpy()
@@ -35,7 +35,7 @@ def add_counts(path: Path, groups: dict[str, np.ndarray]) -> dict[str, np.ndarra
 
 @lru_cache(256)
 def read_reference(path: Path) -> Reference | None:
-    return Reference(add_counts(path, {}).popitem()[1][:BUCKETS]) if path.exists() else None
+    return Reference(add_file(path, {}).popitem()[1][:BUCKETS]) if path.exists() else None
 
 
 def members(ledger: Ledger, groups: list[Group]) -> dict[str, np.ndarray]:
@@ -57,7 +57,7 @@ class References:
     def pool(self, level: int, files: int, number: int) -> None:
         groups: dict[str, np.ndarray] = {}
         for file in range(number * FAN_IN, min(files, (number + 1) * FAN_IN)):
-            add_counts(self.folder / f"{level}-{file}.parquet", groups)
+            add_file(self.folder / f"{level}-{file}.parquet", groups)
         if files > FAN_IN:
             return write_counts(self.folder / f"{level + 1}-{number}.parquet", groups)
         for name, counts in groups.items():

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from ..arrays import kernel
+from ..kernels import kernel
 from ..text.phrases import slot_of
 from ..text.segment import SEED, absorb
 

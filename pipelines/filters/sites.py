@@ -18,12 +18,10 @@ MIN_ITEMS, WORDS_PER_ITEM, MIN_PAGES = 3, 50, 3
 
 def hosts_of(urls: pa.ChunkedArray | pa.Array) -> pa.Array:
     """In lower case, and empty where there is none."""
+    if not len(urls):
+        return pa.array([], pa.string())
     found = pc.struct_field(pc.extract_regex(urls, HOST), "host").fill_null("")
-    return (
-        pa.chunked_array(pc.utf8_rtrim(pc.utf8_lower(found), ".")).combine_chunks()
-        if len(urls)
-        else pa.array([], pa.string())
-    )
+    return pa.chunked_array(pc.utf8_rtrim(pc.utf8_lower(found), ".")).combine_chunks()
 
 
 def site_keys(shard: Shard) -> np.ndarray:
@@ -42,12 +40,10 @@ class Sites:
         dense = (items >= MIN_ITEMS) & (items * WORDS_PER_ITEM >= ledger.array("words"))
         counted = ledger.alive & (keys != 0)
         sites, places, pages = np.unique(keys[counted], return_inverse=True, return_counts=True)
-        table = pa.table(
-            {"site": sites, "pages": pages, "dense": np.bincount(places, dense[counted], len(sites)).astype(int)}
-        )
-        self.pages.send(
-            ledger.shard.number, table.append_column("shard", [np.full(len(sites), ledger.shard.number)]), sites
-        )
+        dense_pages = np.bincount(places, dense[counted], len(sites)).astype(int)
+        shards = np.full(len(sites), ledger.shard.number)
+        table = pa.table({"site": sites, "pages": pages, "dense": dense_pages, "shard": shards})
+        self.pages.send(ledger.shard.number, table, sites)
 
     def pool(self, partition: int) -> None:
         table = self.pages.receive(partition)
@@ -59,6 +55,5 @@ class Sites:
     def record(self, ledger: Ledger) -> None:
         found = self.shares.receive(ledger.shard.number)
         shares = found["share"].take(pc.index_in(site_keys(ledger.shard), found["site"].combine_chunks()))
-        ledger.record(
-            pa.table({"personal_pages": pa.array(np.asarray(shares.fill_null(0), np.float32), mask=~ledger.alive)})
-        )
+        column = pa.array(np.asarray(shares.fill_null(0), np.float32), mask=~ledger.alive)
+        ledger.record(pa.table({"personal_pages": column}))

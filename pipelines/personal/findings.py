@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from ...core.artifacts import Step
 from ...core.documents import Kind
+from ..arrays import buffers, flat_spans, list_rows, owners
 from ..read.columns import SPANS
 from ..shards import Ledger, Shard
-from ..text.segment import buffers, flat_spans, owners
 from .patterns import DIGIT_RUN, FINDERS, KINDS, PRIVATE_KEY
 
 VERSION = 1
@@ -38,8 +38,9 @@ def find_personal(batch: pa.Table) -> pa.Table:
             for start, end in finder.find(line, in_code[place]):
                 if start >= passed:
                     at += len(line[passed:start].encode())
-                    found.append((at, at := at + len(line[start:end].encode()), kind))
-                    passed = end
+                    size = len(line[start:end].encode())
+                    found.append((at, at + size, kind))
+                    at, passed = at + size, end
     begin, end, kinds = merged(found)
     bounds = np.searchsorted(begin, offsets).astype(np.int32)
     texts = offsets[owners(bounds)]
@@ -81,7 +82,7 @@ def count_findings(ledger: Ledger) -> pa.Array:
     """On the lines that are left."""
 
     def places(lists: pa.Array) -> np.ndarray:
-        return (pc.list_parent_indices(lists).to_numpy() << 32) + lists.flatten().to_numpy()
+        return (list_rows(lists) << 32) + lists.flatten().to_numpy()
 
     found = places(findings_of(ledger.shard, ledger.alive)["lines"].combine_chunks())
     left = found[~np.isin(found, places(ledger["removed_lines"]))]

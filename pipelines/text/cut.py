@@ -1,11 +1,12 @@
 """Edit texts in bulk: take lines out, or replace ranges. Columns of ranges move with the text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from .segment import buffers, flat_spans
+from ..arrays import bounds_of, buffers, flat_spans, list_rows
+from ..shards import Ledger
 
 RANGE_COLUMNS = ("spans", "findings")
 
@@ -18,7 +19,7 @@ def replace_ranges(batch: pa.Table, starts: np.ndarray, ends: np.ndarray, texts:
     view, pieces = data.data, [b""] * (2 * len(starts) + 1)
     pieces[::2] = [view[a:b] for a, b in zip([0, *ends.tolist()], [*starts.tolist(), len(data)], strict=True)]  # type: ignore[misc]
     pieces[1::2] = texts
-    gained = np.concatenate([[0], np.cumsum(np.fromiter(map(len, texts), int) - (ends - starts))])
+    gained = bounds_of(np.fromiter(map(len, texts), int) - (ends - starts))
 
     def moved(places: np.ndarray) -> np.ndarray:
         """A place inside a replaced range goes to where that began."""
@@ -44,12 +45,19 @@ def cut_lines(batch: pa.Table, removed: pa.ListArray) -> pa.Table:
     if not len(lines := removed.flatten().to_numpy()):
         return batch
     data, offsets = buffers(batch["text"])
-    breaks, lengths = np.flatnonzero(data == 10), removed.value_lengths().to_numpy()
-    rows, firsts = np.repeat(np.arange(len(removed)), lengths), np.searchsorted(breaks, offsets)
+    breaks, rows = np.flatnonzero(data == 10), list_rows(removed)
+    first_breaks = np.searchsorted(breaks, offsets)
     # A line goes with the break after it, unless all later lines go too. Then it takes the break before it.
-    later = np.cumsum(lengths)[rows] - np.arange(len(lines)) - 1
-    trailing, breaks = np.diff(firsts)[rows] - lines == later, np.concatenate([[-1], breaks, [len(data)]])
-    starts, ends = (breaks[firsts[rows] + lines + side] + ~trailing for side in (0, 1))
-    return replace_ranges(
-        batch, np.maximum(starts, offsets[rows]), np.minimum(ends, offsets[rows + 1]), [b""] * len(lines)
-    )
+    later_removed = np.cumsum(removed.value_lengths().to_numpy())[rows] - np.arange(len(lines)) - 1
+    trailing = np.diff(first_breaks)[rows] - lines == later_removed
+    edges, places = np.concatenate([[-1], breaks, [len(data)]]), first_breaks[rows] + lines
+    starts = np.maximum(edges[places] + ~trailing, offsets[rows])
+    ends = np.minimum(edges[places + 1] + ~trailing, offsets[rows + 1])
+    return replace_ranges(batch, starts, ends, [b""] * len(lines))
+
+
+def remaining(ledger: Ledger, wanted: np.ndarray, *columns: str) -> Iterator[tuple[np.ndarray, pa.Table]]:
+    """A shard's wanted rows in batches, as their numbers and their columns, without the lines removed so far."""
+    for rows, batch in ledger.shard.batches(*columns):
+        if len(numbers := np.flatnonzero(wanted[rows]) + rows.start):
+            yield numbers, cut_lines(batch.filter(wanted[rows]), ledger["removed_lines"].take(numbers))

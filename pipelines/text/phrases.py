@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
-from ..arrays import kernel
+from ..kernels import kernel
 from .segment import SEED, absorb, segment
 
 # An entry has a bit for each list that has a phrase ending there, and this one if a phrase goes on.

@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
-from ..arrays import kernel
+from ..arrays import buffers, flat_spans, owners
 from ..engine.worker import loading
+from ..kernels import kernel
 
 SPACE, SYMBOL, DIGIT, LETTER, UNSPACED = range(5)
 # A word's shape is these flags, below its number of characters. A word is JOINED if no space comes before it.
@@ -125,24 +126,6 @@ def scan(
     return count
 
 
-def owners(bounds: np.ndarray) -> np.ndarray:
-    """For each item, the number of the range that holds it."""
-    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-
-
-def buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """The texts' bytes, and where each begins."""
-    if isinstance(texts, pa.ChunkedArray):  # Combining copies even one chunk.
-        texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
-    texts = texts.cast(pa.large_string())
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
-    # One type for every call, or Numba compiles the kernel twice.
-    raw = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
-    raw.flags.writeable = False
-    return raw, bounds - bounds[0]
-
-
 @dataclass
 class Segments:
     words: np.ndarray
@@ -182,26 +165,22 @@ class Segments:
         """A mask of the lines that touch code, a formula or a table, or only one `kind` of them."""
         *ranges, kinds = flat_spans(spans)
         texts, starts, ends = (own[kinds == kind] if kind else own for own in ranges)
+        first_lines = np.searchsorted(self.line_starts, self.text_starts[texts] + starts, "right") - 1
+        end_lines = np.searchsorted(self.line_starts, self.text_starts[texts] + ends - 1, "right")
         change = np.zeros(len(self.line_hashes) + 1, np.int64)
-        for bytes_in, side, sign in ((starts, -1, 1), (ends - 1, 0, -1)):
-            np.add.at(
-                change, np.searchsorted(self.line_starts, self.text_starts[texts] + bytes_in, "right") + side, sign
-            )
+        np.add.at(change, first_lines, 1)
+        np.add.at(change, end_lines, -1)
         return np.cumsum(change[:-1]) > 0
-
-
-def flat_spans(spans: pa.ChunkedArray) -> tuple[np.ndarray, ...]:
-    """The text, start, end and kind of every span."""
-    lists = spans.combine_chunks()
-    texts = np.repeat(np.arange(len(lists)), lists.value_lengths())
-    return texts, *(field.to_numpy().astype(np.int64) for field in lists.flatten().flatten())
 
 
 def segment(texts: pa.Array | pa.ChunkedArray, symbols: bool = False) -> Segments:
     """With `symbols`, each also stands among the words, as its code point and with the kind SYMBOL."""
     data, offsets = buffers(texts)
-    most, lines = len(data) // (1 if symbols else 2) + len(offsets), np.count_nonzero(data == 10) + len(offsets) - 1
-    words = [np.empty(most, kind) for kind in (np.uint64, np.uint8, np.uint16)]
-    others = [np.empty(lines, np.uint64), *(np.zeros(n, np.int64) for n in (lines + 1, lines, lines, len(offsets)))]
-    count = scan(data, offsets, *tables(), symbols, *words, *others)
-    return Segments(*[*(array[:count] for array in words), *others, offsets])
+    most = len(data) // (1 if symbols else 2) + len(offsets)
+    lines = np.count_nonzero(data == 10) + len(offsets) - 1
+    words, kinds, shapes = np.empty(most, np.uint64), np.empty(most, np.uint8), np.empty(most, np.uint16)
+    line_hashes, line_words = np.empty(lines, np.uint64), np.zeros(lines + 1, np.int64)
+    line_starts, line_sizes = np.zeros((2, lines), np.int64)
+    by_line = line_hashes, line_words, line_starts, line_sizes, np.zeros(len(offsets), np.int64)
+    count = scan(data, offsets, *tables(), symbols, words, kinds, shapes, *by_line)
+    return Segments(words[:count], kinds[:count], shapes[:count], *by_line, offsets)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from ..arrays import kernel
 from ..engine.worker import loading
+from ..kernels import kernel
 from .segment import DIGIT, ENDS_CAPITAL, JOINED, LETTER, OPENS_CAPITAL, SIZE_UNIT, SYMBOL, UNSPACED, Segments, absorb
 
 # The columns of a line's counts. A chunk is what stands between two spaces.

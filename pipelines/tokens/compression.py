@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from ...core.ranks import lots
+from ...core.lots import lots
 from ...core.storage import open_table
 from .encode import characters_per_token, totals
 from .encoder import Encoder

@@ -14,8 +14,7 @@ import pyarrow.parquet as pq
 import xxhash
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step, digest, ensure, file_digest
-from ...core.documents import tally
-from ...core.ranks import lots
+from ...core.documents import add_up, tally
 from ...core.storage import (
     copy_file,
     copy_tree,
@@ -27,14 +26,14 @@ from ...core.storage import (
     write_table,
 )
 from ...core.tokens import read_index, write_index
+from ..arrays import bounds_of, pieces_of
 from ..engine.worker import loading
 from ..in_process import unpacked_bytes
 from ..jobs import Jobs
 from .encoder import Encoder
+from .facets import describe
 
 STAGE, VERSION = "token-shard", 2
-# An input's own column of one of these names counts only if it is of the right kind.
-FACETS = dict.fromkeys(("source", "domain", "language", "topic", "benchmark_training"), pa.string())
 BATCH_BYTES, BATCH_ROWS = 2_000_000, 1024
 
 
@@ -56,13 +55,10 @@ class Earlier:
     def read(cls, shard: Artifact | None) -> "Earlier":
         if not (shard and shard.done):
             return cls({}, np.zeros(1), b"")
-        hashes, (lengths, dtype) = (
-            read_table(shard.path / "shard.parquet", "hash"),
-            read_index(shard.path / "shard.idx"),
-        )
-        bounds = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64) * dtype.itemsize])
-        rows = {value: row for row, value in enumerate(hashes["hash"].to_pylist())}
-        return cls(rows, bounds, (shard.path / "shard.bin").read_bytes())
+        lengths, dtype = read_index(shard.path / "shard.idx")
+        hashes = read_table(shard.path / "shard.parquet", "hash")["hash"].to_pylist()
+        rows = {value: row for row, value in enumerate(hashes)}
+        return cls(rows, bounds_of(lengths) * dtype.itemsize, (shard.path / "shard.bin").read_bytes())
 
     def tokens(self, text_hash: int) -> bytes | None:
         return None if (row := self.rows.get(text_hash)) is None else self.data[self.bounds[row] : self.bounds[row + 1]]
@@ -70,9 +66,8 @@ class Earlier:
 
 def text_batches(file: pq.ParquetFile) -> Iterator[pa.Array]:
     for batch in file.iter_batches(BATCH_ROWS, columns=["text"], use_threads=False):
-        sizes = pc.binary_length(batch["text"]).to_numpy()
-        starts = np.unique((np.cumsum(sizes) - sizes) // BATCH_BYTES, return_index=True)[1].tolist()
-        yield from (batch["text"][start:end] for start, end in zip(starts, [*starts[1:], None], strict=True))
+        for piece in pieces_of(pc.binary_length(batch["text"]).to_numpy(), BATCH_BYTES):
+            yield batch["text"][piece]
 
 
 def encode_documents(encoder: Encoder, texts: pa.Array, hashes: list[int], earlier: Earlier) -> list[bytes]:
@@ -85,27 +80,9 @@ def encode_documents(encoder: Encoder, texts: pa.Array, hashes: list[int], earli
     return found  # type: ignore[return-value]
 
 
-def describe(file: pq.ParquetFile) -> dict[str, Any]:
-    """What the mix needs to know of each document."""
-    table = file.read(["id", "url", "family", "quality", *FACETS], use_threads=False)
-    kinds = dict(zip(table.column_names, table.schema.types, strict=True))
-    columns = {"id": table["id"], "domain": pa.repeat("general", len(table))}
-    texts = (pa.string(), pa.large_string())
-    columns |= {name: table[name].cast(pa.string()) for name in FACETS if kinds.get(name) in texts}
-    if pa.types.is_floating(kind := kinds.get("quality", pa.null())) or pa.types.is_integer(kind):
-        columns["quality"] = table["quality"].cast(pa.float32(), safe=False)
-    own = lots(url or id for id, url in zip(table["id"].to_pylist(), table["url"].to_pylist(), strict=True))
-    if kinds.get("family") == pa.uint64():
-        # A document has the lot of the oldest that it replaced, so a newer capture or a near-copy stays on its side.
-        inherited = (table["family"].fill_null(0).to_numpy() >> np.uint64(11)) / (1 << 53)
-        own = np.where(table["family"].is_valid().to_numpy(), inherited, own)
-    return columns | {"lot": own}
-
-
 def totals(names: pa.Array | pa.ChunkedArray, amounts: np.ndarray) -> dict[str, int]:
-    sums = (
-        pa.table({"name": names, "amount": amounts}).group_by("name", use_threads=False).aggregate([("amount", "sum")])
-    )
+    table = pa.table({"name": names, "amount": amounts})
+    sums = table.group_by("name", use_threads=False).aggregate([("amount", "sum")])
     return {row["name"] or "unknown": row["amount_sum"] for row in sums.to_pylist()}
 
 
@@ -152,14 +129,12 @@ def characters_per_token(characters: Counter[str], tokens: Counter[str]) -> dict
 
 def run(jobs: Jobs, documents: Sequence[Path], tokenizer: Source) -> Outcome:
     jobs.expect(map(unpacked_bytes, documents))
-    folder, shared = (
-        jobs.draft.path / "tokens",
-        replace(tokenizer, path=jobs.workspace.share(tokenizer.path, tokenizer.key)),
-    )
+    folder = jobs.draft.path / "tokens"
+    shared = replace(tokenizer, path=jobs.workspace.share(tokenizer.path, tokenizer.key))
     copy_tree(Path(tokenizer.path), folder / "tokenizer")
     parts = jobs.run("shards", partial(encode_shard, shared, jobs.workspace.artifacts, folder), documents)
     tokens, characters, text_tokens = (
-        sum((Counter(part[name]) for part in parts), Counter[str]()) for name in ("tokens", "characters", "text_tokens")
+        add_up(part[name] for part in parts) for name in ("tokens", "characters", "text_tokens")
     )
     metrics = {
         "tokens": tokens.total(),

@@ -2,7 +2,7 @@
 
 import json
 from array import array
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from tokenizers.models import BPE
 
 from ...core.storage import read_json
 from ...core.tokens import token_dtype
-from ..text.segment import buffers
+from ..arrays import buffers
 from .tokenizer import PATTERN
 
 # No match of these has a space after anything but white space, and none looks behind it.
@@ -155,7 +155,7 @@ class Encoder:
         ends, (_, bounds) = np.cumsum(self.widths[tokens]), buffers(pa.array(words))
         if len(ends) and ends[-1] == bounds[-1]:  # Not so if the vocabulary lacks a byte.
             cuts, data = (np.searchsorted(ends, bounds, "right") * self.dtype.itemsize).tolist(), tokens.tobytes()
-            self.known.update(zip(words, map(data.__getitem__, map(slice, cuts, cuts[1:])), strict=True))
+            self.known.update(zip(words, (data[start:end] for start, end in pairwise(cuts)), strict=True))
 
     def encodings(self, texts: list[str]) -> list[Any]:
         return self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)

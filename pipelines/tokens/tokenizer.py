@@ -10,8 +10,8 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_token
 from ...core import chat
 from ...core.artifacts import Outcome, Source
 from ...core.errors import UserError
+from ...core.lots import lots
 from ...core.progress import counting
-from ...core.ranks import lots
 from ...core.recipe.mix import Tokenizer as Settings
 from ...core.storage import file_names, open_table, read_json, write_json
 
@@ -87,7 +87,9 @@ def adopt(source: Source, folder: Path) -> Outcome:
     tokenizer.no_padding()
     tokenizer.no_truncation()
     leading = tokenizer.encode("").tokens[:1]
-    return save(tokenizer, leading[0] if leading and leading[0] != end else end if begin else None, end, folder)
+    if leading and leading[0] != end:
+        return save(tokenizer, leading[0], end, folder)
+    return save(tokenizer, end if begin else None, end, folder)
 
 
 def save(tokenizer: Tokenizer, begin: str | None, end: str, folder: Path) -> Outcome:

@@ -195,7 +195,15 @@ def test_no_secret_reaches_an_output_or_a_message(place, signed, model_server, m
     monkeypatch.setenv("JUDGE", "s3cret-key")
     url, seen = model_server(lambda _: (200, {"choices": [{"message": {"content": "Score: 3"}}]}))
     url = f"{url.replace('//', '//ann:s3cret-login@')}?api-key=s3cret-query"
-    label = ["classifier", "label", "--model", "judge", "--url", url, "--set=classifier.label.server.key_variable=JUDGE"]
+    label = [
+        "classifier",
+        "label",
+        "--model",
+        "judge",
+        "--url",
+        url,
+        "--set=classifier.label.server.key_variable=JUDGE",
+    ]
     assert main([*label, signed("a.jsonl"), "--out", "labels", IN_PROCESS]) == 0
     assert seen[0]["key"] == "Bearer s3cret-key" and (place.folder / "labels/manifest.json").exists()
     assert main([*label, signed("absent.jsonl"), "--out", "none"]) == 2

@@ -17,8 +17,8 @@ from herder.core.recipe.schema import Engine
 from herder.core.tokens import read_index, read_tokens
 from herder.core.workspace import Workspace
 from herder.pipelines.stages import curate
-from herder.pipelines.tokens.encode import describe
 from herder.pipelines.tokens.encoder import Encoder
+from herder.pipelines.tokens.facets import describe
 from herder.pipelines.tokens.stages import make_tokenizer, measure_tokenizer, tokenize, weigh_mix
 from herder.pipelines.tokens.tokenizer import PATTERN, adopt
 

@@ -1,4 +1,4 @@
-"""Samples and top shares of a corpus, which depend on neither its order nor its shards."""
+"""Each document's lot, and the samples and top shares drawn by it, which depend on neither order nor shards."""
 
 import math
 from collections.abc import Iterable
@@ -11,9 +11,17 @@ SAMPLE = 200_000
 NONE_PASS = 2**64 - 1
 
 
+def hashes(names: Iterable[str]) -> np.ndarray:
+    return np.fromiter((xxhash.xxh3_64_intdigest(name.encode()) for name in names), np.uint64)
+
+
+def as_lots(hashed: np.ndarray) -> np.ndarray:
+    return (hashed >> np.uint64(11)) / (1 << 53)
+
+
 def lots(names: Iterable[str]) -> np.ndarray:
     """A fixed number in [0, 1) for each name."""
-    return np.array([xxhash.xxh3_64_intdigest(name.encode()) >> 11 for name in names], np.float64) / (1 << 53)
+    return as_lots(hashes(names))
 
 
 def rank_keys(scores: np.ndarray, lots: np.ndarray) -> np.ndarray:
@@ -29,5 +37,7 @@ def drawn(lots: np.ndarray, population: int) -> np.ndarray:
 
 def cutoff(keys: np.ndarray, top: float) -> int:
     """The lowest key of the top share, which is rounded up, so that a language with three documents keeps one."""
+    if top >= 1:
+        return 0
     count = math.ceil(round(top * len(keys), 6))
-    return 0 if top >= 1 else int(np.partition(keys, -count)[-count]) if count else NONE_PASS
+    return int(np.partition(keys, -count)[-count]) if count else NONE_PASS
