@@ -2,31 +2,33 @@
 
 import json
 import math
-import re
 from typing import Any, get_args
 
-from .chat import Message
+from .messages import BadLayout, Row, from_json, read_messages, read_tools
+from .messages import read_call as read_call
 from .recipe.training import Strength
-
-Row = dict[str, Any]
+from .records.cells import snake_case
+from .tool_messages import Message
 
 STRENGTHS: tuple[str, ...] = get_args(Strength)
 RANKS = ("edited", "chosen", "rejected")
-ROLES = {"human": "user", "gpt": "assistant", "observation": "tool", "ipython": "tool", "developer": "system"}
-TURN = re.compile(r"(?:^|\n\n)(Human|Assistant):")
-TRANSCRIPT = re.compile(r"\s*Human:.*\n\nAssistant:", re.DOTALL)
 CONVERSATIONS = ("messages", "conversations", "conversation")
 QUESTIONS = ("prompt", "instruction", "question")
 ANSWERS = ("completion", "output", "response", "answer")
 SAMPLES = ("samples", "responses", "completions")
 TIES = ("tie", "tied", "equal", "same")
 GRADES = (("score_chosen", "score_rejected"), ("chosen_score", "rejected_score"), ("chosen_rating", "rejected_rating"))
+SYNONYMS = {
+    "system_prompt": "system",
+    "system_message": "system",
+    "functions": "tools",
+    "chosen_response": "chosen",
+    "preferred_output": "chosen",
+    "rejected_response": "rejected",
+    "non_preferred_output": "rejected",
+}
 KNOWN = {*RANKS, *CONVERSATIONS, *QUESTIONS, *ANSWERS, *SAMPLES, *(name for pair in GRADES for name in pair)}
-KNOWN |= {"input", "context", "system", "history", "tools", "strength"}
-
-
-class BadLayout(Exception):
-    """Says what is wrong. The reader adds the place."""
+KNOWN |= {"input", "context", "system", "history", "tools", "strength", *SYNONYMS}
 
 
 def read_dialog(row: Row) -> Row:
@@ -51,6 +53,11 @@ def read_prompt(row: Row) -> Row:
         messages.pop()
     rest = {key: value for key, value in row.items() if key not in {*CONVERSATIONS, *QUESTIONS, "tools"}}
     return json.loads(json.dumps(rest, default=str)) | {"prompt": check_prompt(messages), **read_tools(row)}
+
+
+def read_lone_prompt(row: Row) -> Row:
+    """As `read_prompt`, where the file is known to hold prompts, so that a lone `text` is one."""
+    return read_prompt({"prompt": row["text"]} if row.keys() == {"text"} else row)
 
 
 def read_preference(row: Row) -> Row:
@@ -98,6 +105,12 @@ def prompt_identity(row: Row) -> str:
     return plain_words(next((m["content"] for m in messages if m["role"] == "user"), ""))
 
 
+def asks_nothing(row: Row) -> bool:
+    """A spreadsheet's row with its prompt left blank."""
+    messages = row.get("messages") or row["prompt"]
+    return not any(m["content"].strip() for m in messages if m["role"] != "assistant")
+
+
 def plain_words(text: str) -> str:
     return " ".join(text.casefold().split())
 
@@ -130,13 +143,14 @@ def is_strong(ranking: Row, least: str) -> bool:
     return STRENGTHS.index(ranking.get("strength", STRENGTHS[0])) <= STRENGTHS.index(least)
 
 
-def snake_case(words: object) -> str:
-    return re.sub(r"[\s-]+", "_", str(words).strip().lower())
-
-
 def tidy(row: Row) -> Row:
-    names = {key: known if (known := str(key).strip().lower()) in KNOWN else key for key in row}
-    return {names[key]: value for key, value in row.items() if value is not None}
+    """Known columns in one spelling, and none without a value."""
+    names = {key: known if (known := snake_case(key)) in KNOWN else key for key in row}
+    row = {names[key]: value for key, value in row.items() if value is not None}
+    # OpenAI's preferences keep the messages and tools under "input".
+    if isinstance(asked := row.get("input"), dict) and "messages" in asked:
+        row = {key: value for key, value in row.items() if key != "input"} | tidy(asked)
+    return row | {name: row[other] for other, name in SYNONYMS.items() if other in row and name not in row}
 
 
 def columns(row: Row) -> str:
@@ -144,7 +158,9 @@ def columns(row: Row) -> str:
 
 
 def first_of(row: Row, names: tuple[str, ...]) -> Any:
-    return next((row[name] for name in names if name in row), None)
+    """Where tables of several layouts were joined, each row has empty cells under the others' names."""
+    values = [row[name] for name in names if name in row]
+    return next((value for value in values if value != ""), values[0] if values else None)
 
 
 def ends_in_reply(messages: list[Message]) -> bool:
@@ -158,7 +174,9 @@ def check_prompt(messages: list[Message]) -> list[Message]:
 
 
 def read_context(row: Row) -> list[Message]:
-    if (conversation := first_of(row, CONVERSATIONS)) is not None:
+    if first_of(row, QUESTIONS) is None and "input" in row:
+        row = row | {"prompt": row["input"], "input": None}
+    if (conversation := first_of(row, CONVERSATIONS)) not in (None, ""):
         messages = read_messages(conversation, None)
     elif (asked := first_of(row, QUESTIONS)) is not None:
         if isinstance(asked, str) and (more := row.get("input") or row.get("context")):
@@ -173,64 +191,6 @@ def read_context(row: Row) -> list[Message]:
     if row.get("system") and messages[0]["role"] != "system":
         messages = read_messages(row["system"], "system") + messages
     return messages
-
-
-def read_messages(value: Any, role: str | None) -> list[Message]:
-    """`role` is the speaker of a bare string."""
-    # A CSV cell holds a list of messages as JSON.
-    if isinstance(value, str) and (not role or re.match(r'\[\s*\{\s*"(role|from|content)"\s*:', value)):
-        value = from_json(value, "messages")
-    if isinstance(value, str) and TRANSCRIPT.match(value):
-        parts = TURN.split(value.lstrip())[1:]
-        value = [{"role": who, "content": said.strip()} for who, said in zip(parts[::2], parts[1::2], strict=True)]
-        if role == "user" and not value[-1]["content"]:
-            value.pop()
-    elif isinstance(value, str | int | float):
-        value = {"role": role, "content": str(value)}
-    value = [value] if isinstance(value, dict) else value
-    if not (isinstance(value, list) and value and all(isinstance(item, dict) for item in value)):
-        raise BadLayout(f"expected text or a list of messages, but found {str(value)[:60]!r}.")
-    return [read_message({str(key).lower(): part for key, part in item.items()}) for item in value]
-
-
-def read_message(item: Row) -> Message:
-    given = str(item.get("role") or item.get("from")).strip().lower()
-    content = item.get("content", item.get("value"))
-    calls = item.get("tool_calls") or []
-    if given == "function_call":
-        given, content, calls = "assistant", "", from_json(content, "function_call")
-    calls = list(calls) if isinstance(calls, list) else [calls]
-    if (role := ROLES.get(given, given)) not in ("system", "user", "assistant", "tool"):
-        raise BadLayout(f'"{given}" is not a role. The roles are system, user, assistant and tool.')
-    reasoning = item.get("reasoning_content") or ""
-    if isinstance(content, list):
-        parts: dict[str, list[str]] = {"text": [], "reasoning": [], "tool_call": []}
-        for part in content:
-            if not (isinstance(part, dict) and part.get("type") in parts):
-                raise BadLayout(f"only text and tool calls can be trained on, but a message holds {str(part)[:60]!r}.")
-            parts[part["type"]].append(str(part.get("text") or part.get("value") or ""))
-        content, reasoning, calls = "".join(parts["text"]), "".join(parts["reasoning"]), calls + parts["tool_call"]
-    if not isinstance(content, str | int | float) and not (content is None and calls):
-        raise BadLayout(f'a message from the {role} has no text under "content".')
-    message: Message = {"role": role, "content": "" if content is None else str(content)}
-    extras = {"reasoning_content": reasoning, "tool_calls": [read_call(call) for call in calls]}
-    return message | {key: value for key, value in extras.items() if value}
-
-
-def read_call(call: Any) -> Row:
-    call = from_json(call, "tool call")
-    call = call.get("function", call) if isinstance(call, dict) else call
-    if not (isinstance(call, dict) and "name" in call):
-        raise BadLayout('a tool call has no "name".')
-    arguments = from_json(call.get("arguments") or call.get("parameters") or {}, "arguments")
-    return {"type": "function", "function": {"name": call["name"], "arguments": arguments}}
-
-
-def read_tools(row: Row) -> Row:
-    tools = from_json(row.get("tools") or [], "tools")
-    if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
-        raise BadLayout('"tools" should be a list of JSON schemas.')
-    return {"tools": [t if "function" in t else {"type": "function", "function": t} for t in tools]} if tools else {}
 
 
 def read_grade(row: Row, name: str) -> float:
@@ -248,10 +208,3 @@ def read_strength(row: Row) -> Row:
     if strength and strength not in STRENGTHS:
         raise BadLayout(f'"strength" is {row["strength"]!r}, but should be one of {", ".join(STRENGTHS)} or tie.')
     return {"strength": strength} if strength else {}
-
-
-def from_json(value: Any, name: str) -> Any:
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError) as error:
-        raise BadLayout(f"the {name} should be JSON: {error}.") from None

@@ -7,13 +7,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from .artifacts import Artifact, Draft, Outcome, Step, digest
-from .dialogs import RANKS, BadLayout, Row, prompt_identity, read_answers, read_dialog, read_preference, read_prompt
+from .dialogs import RANKS, asks_nothing, prompt_identity, read_answers, read_dialog, read_lone_prompt, read_preference
 from .documents import tally
 from .errors import UserError
 from .inputs import Inputs, find_inputs
 from .jsonl import read_jsonl, write_jsonl
+from .messages import BadLayout, Row
 from .progress import announce
-from .records.reading import read_rows
+from .records.reading import read_rows, tables_among
 from .records.rows import REST_UNREAD, BadRow
 from .workspace import Workspace
 
@@ -27,14 +28,14 @@ class Layout(NamedTuple):
     read: Callable[[Row], Row]
 
 
-PLAIN = Layout("prompts", read_prompt)
+PLAIN = Layout("prompts", read_lone_prompt)
 
 
 def read_all(
     inputs: Inputs, read: Callable[[Row], Row], limit: int | None = None, skip: bool = False
 ) -> tuple[list[Row], list[str]]:
     """The rows, and with `skip` what is wrong with each bad one."""
-    rows, faults, files = [], [], inputs.files()
+    rows, faults, files = [], [], tables_among(inputs.files())
     for name, record in islice(((file.name, row) for file in files for row in read_rows(file)), limit):
         try:
             if isinstance(record, BadRow):
@@ -76,9 +77,10 @@ def import_prompts(
     def work(draft: Draft) -> Outcome:
         rows, faults = read_all(inputs, layout.read, limit, skip)
         barred = held_out(prompts, "validation", "test")
-        free = [row for row in rows if prompt_identity(row) not in barred]
+        asking = [row for row in rows if not asks_nothing(row)]
+        free = [row for row in asking if prompt_identity(row) not in barred]
         if not free:
-            raise UserError(f"All {len(rows)} prompts are held out for evaluation.")
+            raise UserError(f"All {len(rows)} prompts are held out for evaluation, or empty.")
         distinct = list({digest(row): row for row in free}.values())
         identities = sorted(set(map(prompt_identity, distinct)), key=digest)
         count = min(hold_out, len(identities) // 5)
@@ -90,7 +92,8 @@ def import_prompts(
             sides[side_of.get(prompt_identity(row), "train")].append(row)
         for side, chosen in sides.items():
             write_jsonl(draft.path / f"{side}.jsonl", chosen)
-        dropped = {"held_out": len(rows) - len(free), "duplicate": len(free) - len(distinct), "bad_row": len(faults)}
+        dropped = {"held_out": len(asking) - len(free), "duplicate": len(free) - len(distinct)}
+        dropped |= {"empty": len(rows) - len(asking), "bad_row": len(faults)}
         return {
             "counts": tally(len(distinct), dropped),
             "sources": inputs.described(),
@@ -103,7 +106,9 @@ def import_prompts(
     return workspace.build("prompts", Step("prompts", 2, settings, keys), work)
 
 
-def undecided(row: Row) -> str | None:
+def useless(row: Row) -> str | None:
+    if asks_nothing(row):
+        return "empty"
     if "chosen" in row and all(row.get(rank, row["chosen"]) == row["chosen"] for rank in RANKS):
         return "identical"
     return "tied" if row.get("tied") else None
@@ -127,11 +132,11 @@ def import_rows(
         checking, more = read_all(checks, read, limit, skip) if validation else ([], [])
         checking = checking or [row for row in rows if prompt_identity(row) in wanted]
         barred = wanted | held_out(prompts, "test") | set(map(prompt_identity, checking))
-        reasons = ["held_out" if prompt_identity(row) in barred else undecided(row) for row in rows]
+        reasons = ["held_out" if prompt_identity(row) in barred else useless(row) for row in rows]
         counts = tally(reasons.count(None), Counter([*filter(None, reasons), *["bad_row"] * len(faults)]))
         if not counts["kept"]:
             raise UserError(
-                f"All {len(rows)} {name} are held out for evaluation, tied or identical: {counts['dropped']}."
+                f"All {len(rows)} {name} are held out for evaluation, empty, tied or identical: {counts['dropped']}."
             )
         write_jsonl(draft.path / f"{name}.jsonl", (row for row, why in zip(rows, reasons, strict=True) if not why))
         write_jsonl(draft.path / "validation.jsonl", checking)

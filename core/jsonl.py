@@ -15,4 +15,8 @@ def write_jsonl(path: Path, rows: Iterable[dict[str, Any]]) -> None:
 
 
 def read_jsonl(*paths: Path | str) -> list[dict[str, Any]]:
-    return [json.loads(line) for path in paths for line in Path(path).read_bytes().splitlines()]
+    rows: list[dict[str, Any]] = []
+    for path in paths:
+        with open(path, "rb") as file:
+            rows += map(json.loads, file)
+    return rows

@@ -9,11 +9,13 @@ import xxhash
 
 from ..artifacts import digest
 from ..errors import UserError
-from .formats import Form, ending_of, form_of
+from .formats import Form, Format, ending_of, form_of
 from .remote import ResumingStream, Stat
 
 HASHED_BYTES = 1 << 24
 BUFFER_BYTES = 1 << 16
+# Raise a format's number when its files give other rows than before. What was made from other formats stays cached.
+REVISIONS = {Format.CSV: 1, Format.TSV: 1, Format.XLSX: 1}
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class File:
         return form_of(self.name)
 
 
+def fingerprint_of(name: str, *facts: object) -> str:
+    revision = REVISIONS.get(form_of(name).format)
+    return digest(*facts, revision) if revision else digest(*facts)
+
+
 def local_file(path: str, name: str, named: bool = True) -> File:
     with _open_local(path) as stream:
         stat = os.fstat(stream.fileno())
@@ -45,12 +52,12 @@ def local_file(path: str, name: str, named: bool = True) -> File:
         content = xxhash.xxh3_128_hexdigest(stream.read(stat.st_size if small else BUFFER_BYTES))
     # A name that is not Unicode could be stored nowhere.
     name = name.encode(errors="backslashreplace").decode()
-    fingerprint = digest(ending_of(name), form_of(name).compression, stat.st_size, content, small or stat.st_mtime_ns)
-    return File(path, name, stat.st_size, fingerprint, named=named)
+    facts = ending_of(name), form_of(name).compression, stat.st_size, content, small or stat.st_mtime_ns
+    return File(path, name, stat.st_size, fingerprint_of(name, *facts), named=named)
 
 
 def remote_file(url: str, name: str, stat: Stat, named: bool = True) -> File:
-    fingerprint = digest(name.rpartition("/")[2], stat.size, stat.version)
+    fingerprint = fingerprint_of(name, name.rpartition("/")[2], stat.size, stat.version)
     return File(url, name, stat.size, fingerprint, stat.version, stat.seekable, named)
 
 

@@ -15,6 +15,7 @@ class Format(StrEnum):
     JSONL = "jsonl"
     CSV = "csv"
     TSV = "tsv"
+    XLSX = "xlsx"
     PARQUET = "parquet"
     ARROW = "arrow"
     UNKNOWN = "unknown"
@@ -42,6 +43,7 @@ ENDINGS = {
     Format.JSONL: "jsonl ndjson jsonlines",
     Format.CSV: "csv",
     Format.TSV: "tsv tab",
+    Format.XLSX: "xlsx xlsm",
     Format.PARQUET: "parquet pq",
     Format.ARROW: "arrow feather",
 }

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from ..artifacts import digest
 from ..errors import UserError
-from .access import File, local_file, open_file, remote_file
+from .access import File, local_file, remote_file
 from .remote import Stat, path_of, retry, stat_url
-from .unpacking import Unpacked
+from .text import read_text
 
 MAX_LISTING_BYTES = 1 << 26
 FEW_FILES = 256
@@ -41,11 +41,7 @@ def listed_files(listing: File) -> list[File]:
 
 
 def _entries(listing: File) -> list[str]:
-    with open_file(listing) as raw:
-        stream = Unpacked(raw, listing.form.compression)
-        text = stream.read(MAX_LISTING_BYTES).decode("utf-8-sig", "replace")
-        if problem := "the listing is too large" if stream.fill(1) else stream.resume():
-            raise UserError(f"{listing.name}, {stream.place}: {problem}.")
-    if "\0" in text or not text.strip():
+    lines = map(str.strip, read_text(listing, MAX_LISTING_BYTES).split("\n"))
+    if not (entries := [line for line in lines if line and not line.startswith("#")]) or "\0" in "".join(entries):
         raise UserError(f"{listing.name} lists no file. It should be UTF-8 text with one path a line.")
-    return [line.strip() for line in text.splitlines() if line.strip()]
+    return entries

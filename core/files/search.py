@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ..artifacts import digest
 from ..errors import UserError
-from .access import File, local_file, remote_file
+from .access import File, fingerprint_of, local_file, remote_file
 from .dataset_folders import data_paths, pin_hub_dataset
 from .remote import is_http, path_of, retry, stat_of, stat_url
 
@@ -25,7 +24,8 @@ def search(pattern: str) -> list[File]:
 
 
 def _is_hidden(path: str) -> bool:
-    return any(part.startswith(".") or part in ("__MACOSX", "__pycache__") for part in path.split("/"))
+    """While a workbook is open, Excel keeps `~$NAME` beside it."""
+    return any(part.startswith((".", "~$")) or part in ("__MACOSX", "__pycache__") for part in path.split("/"))
 
 
 def _walk(folder: str) -> Iterator[str]:
@@ -39,7 +39,8 @@ def _walk(folder: str) -> Iterator[str]:
         unseen = (name for name in folders if os.path.realpath(os.path.join(parent, name)) not in seen)
         folders[:] = sorted(name for name in unseen if not _is_hidden(name))
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        yield from (prefix + name for name in names if name[0] != "." and os.path.isfile(os.path.join(parent, name)))
+        visible = (name for name in names if not _is_hidden(name))
+        yield from (prefix + name for name in visible if os.path.isfile(os.path.join(parent, name)))
 
 
 def _search_local(pattern: str) -> Iterator[File]:
@@ -54,7 +55,7 @@ def _search_local(pattern: str) -> Iterator[File]:
         # The folder that a recipe stands in may have brackets in its own name.
         root = next((parent for parent in Path(pattern).parents if os.path.isdir(parent)), Path())
         matches = glob.glob(str(Path(pattern).relative_to(root)), root_dir=root, recursive=True)
-        for name in sorted(Path(match).as_posix() for match in matches):
+        for name in sorted(Path(match).as_posix() for match in matches if not Path(match).name.startswith("~$")):
             if (root / name).is_file():
                 yield local_file(str(root / name), name, named=not pattern.endswith("*"))
             elif (root / name).is_dir() and not pattern.endswith("**"):
@@ -69,7 +70,7 @@ def _search_hub(url: str) -> list[File]:
         # One listing, since a data set may have thousands of files.
         wanted, folder = set(urls), posixpath.commonprefix(urls).rpartition("/")[0]
         files = [replace(file, named=True) for file in _search_remote(f"{folder}/**") if file.path in wanted]
-    return [replace(file, fingerprint=digest(commit, file.path.partition(commit)[2])) for file in files]
+    return [replace(f, fingerprint=fingerprint_of(f.name, commit, f.path.partition(commit)[2])) for f in files]
 
 
 def _search_remote(url: str) -> list[File]:

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..artifacts import digest
-from ..dialogs import STRENGTHS, BadLayout, Row, question, reply, snake_case
+from ..dialogs import STRENGTHS, question, reply
 from ..documents import Counts, tally
+from ..messages import BadLayout, Row
+from ..records.cells import snake_case
 
 CHOICES = ("a", "b", "tie", "skip")
 MAX_EDIT = 1 << 20

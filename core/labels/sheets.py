@@ -5,10 +5,11 @@ import re
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from ..dialogs import BadLayout, Row
 from ..errors import UserError
 from ..inputs import find_file
+from ..messages import BadLayout, Row
 from ..records import read_records
+from ..records.cells import snake_case
 from ..storage import atomically
 from ..tool_messages import transcript
 from .pairs import Label, read_label
@@ -32,7 +33,7 @@ def read_sheet(name: str, known: Container[str]) -> dict[str, Label]:
     labels: dict[str, Label] = {}
     seen: set[str] = set()
     for place, row in read_records(file := find_file(name)):
-        values = {str(column).strip().lower(): value for column, value in row.items()}
+        values = {snake_case(column): value for column, value in row.items()}
         seen.update(values)
         if not any(str(values.get(column) or "").strip() for column in Label._fields):
             continue
@@ -44,6 +45,7 @@ def read_sheet(name: str, known: Container[str]) -> dict[str, Label]:
                 raise BadLayout(f"an earlier row gives {pair} another label.")
         except BadLayout as error:
             raise UserError(f"{place}: {error}") from None
-    if "id" not in seen:
-        raise UserError(f'{file.name} has no column "id". It has: {", ".join(sorted(seen)) or "nothing"}.')
+    for column in ("id", "choice"):
+        if column not in seen:
+            raise UserError(f'{file.name} has no column "{column}". It has: {", ".join(sorted(seen)) or "nothing"}.')
     return labels

@@ -1,5 +1,6 @@
 """The kinds of value that recipes hold."""
 
+import os
 import re
 from decimal import Decimal
 from pathlib import Path
@@ -9,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 SUFFIXES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 COUNT = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:e\+?\d{1,2})?)\s*([KMBT]?)", re.IGNORECASE)
+GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
 
 class Section(BaseModel):
@@ -18,10 +20,15 @@ class Section(BaseModel):
         extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, validate_default=True
     )
 
+    @classmethod
+    def location(cls, name: str) -> "Location | None":
+        """The mark of a setting that names files."""
+        marks = cls.model_fields[name].metadata if name in cls.model_fields else []
+        return next((mark for mark in marks if isinstance(mark, Location)), None)
+
     def keyed(self, *without: str) -> dict[str, Any]:
         """The settings as they enter a key. Files enter as inputs, by content, so their names are left out."""
-        fields = type(self).model_fields
-        files = {name for name, field in fields.items() if any(isinstance(mark, Location) for mark in field.metadata)}
+        files = filter(self.location, type(self).model_fields)
         inner: dict[str, Any] = {
             name: value.keyed() for name, value in self if isinstance(value, Section) and name not in without
         }
@@ -45,7 +52,7 @@ class Location:
     def resolve(self, value: str, folder: Path) -> str:
         if "://" in value:
             return value
-        return str(folder / Path(value).expanduser())
+        return str(folder / os.path.expanduser(value))
 
 
 class ModelLocation(Location):
@@ -53,7 +60,7 @@ class ModelLocation(Location):
 
     def resolve(self, value: str, folder: Path) -> str:
         local = super().resolve(value, folder)
-        return local if Path(local).exists() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", value) else value
+        return local if os.path.exists(local) or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", value) else value
 
 
 class FunctionLocation(Location):
@@ -67,6 +74,8 @@ class FunctionLocation(Location):
 def read_count(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
+    if isinstance(value, str) and GROUPED.fullmatch(value):
+        return int(value.replace(",", ""))
     if isinstance(value, str) and (match := COUNT.fullmatch(value.strip())):
         return Decimal(match[1]) * SUFFIXES[match[2].upper()]
     return value

@@ -1,28 +1,21 @@
 """Read a recipe: its file or preset, all that it extends, and overrides."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from difflib import get_close_matches
+import os
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from ..errors import UserError
-from .fields import Location, Section, read_list
+from .fields import Section, read_list
+from .mistakes import describe, place
+from .nesting import is_collection, member, subsection
 from .schema import Recipe
-from .source import MAX_BYTES, Address, Parsed, parse_yaml
+from .source import MAX_BYTES, Address, Layer, Parsed, parse_yaml
 
 PRESETS = Path(str(files("herder.configs")))
-
-
-@dataclass
-class Layer:
-    name: str
-    folder: Path
-    parsed: Parsed
 
 
 def preset_names() -> list[str]:
@@ -30,12 +23,12 @@ def preset_names() -> list[str]:
 
 
 def find_recipe(name: str, folder: Path) -> Path:
-    path = folder / Path(name).expanduser()
-    if path.is_file():
+    path = folder / os.path.expanduser(name)
+    if os.path.isfile(path):
         return path
     if name in preset_names():
         return PRESETS / f"{name}.yaml"
-    if (path / "recipe.yaml").is_file():
+    if os.path.isfile(path / "recipe.yaml"):
         return path / "recipe.yaml"
     raise UserError(f'"{name}" is neither a recipe file nor a preset. The presets are {", ".join(preset_names())}.')
 
@@ -50,7 +43,7 @@ def load_recipe(name: str | Path | None = None, overrides: Sequence[str | dict[s
     try:
         return Recipe.model_validate(merged)
     except ValidationError as error:
-        raise UserError("\n".join(explain(problem, layers) for problem in causes(error))) from None
+        raise UserError(describe(error, layers)) from None
 
 
 def read_layers(path: Path, extended_by: tuple[Path, ...] = ()) -> list[Layer]:
@@ -88,45 +81,25 @@ def nested(key: str, value: Any) -> dict[str, Any]:
     return value
 
 
-def subsection(section: type[Section] | None, key: Any) -> type[Section] | None:
-    field = section.model_fields.get(key) if section else None
-    if not field or get_origin(field.annotation) in (dict, tuple):
-        return None
-    return section_among((field.annotation, *get_args(field.annotation)))
-
-
-def member(section: type[Section], key: Any) -> type[Section] | None:
-    """The kind of section of which a setting is a list or a table."""
-    field = section.model_fields.get(key)
-    return (
-        section_among(get_args(field.annotation)) if field and get_origin(field.annotation) in (dict, tuple) else None
-    )
-
-
-def section_among(kinds: Sequence[Any]) -> type[Section] | None:
-    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)), None)
-
-
-def location(section: type[Section], key: Any) -> Location | None:
-    field = section.model_fields.get(key)
-    return next((mark for mark in field.metadata if isinstance(mark, Location)), None) if field else None
-
-
 def resolve(values: dict[str, Any], section: type[Section], layer: Layer, address: Address = ()) -> dict[str, Any]:
+    def within(value: Any, kind: type[Section], *more: str | int) -> Any:
+        return resolve(value, kind, layer, (*address, *more)) if isinstance(value, dict) else value
+
     resolved = dict(values)
     for key, value in values.items():
         if key == "filters" and isinstance(value, str | list):
             value = [{"function": own} if isinstance(own, str) else own for own in read_list(value)]
         if (inner := subsection(section, key)) and isinstance(value, dict):
-            resolved[key] = resolve(value, inner, layer, (*address, key))
+            resolved[key] = within(value, inner, key)
         elif inner and (*address, key) in layer.parsed.blanks:
             resolved[key] = {}  # A section whose lines are all commented out has not been turned off.
+        elif value is None and is_collection(section, key) and (*address, key) in layer.parsed.blanks:
+            del resolved[key]  # Nor has a list been emptied.
         elif (kind := member(section, key)) and isinstance(value, dict):
-            table = value.items()
-            resolved[key] = {name: resolve(own, kind, layer) if isinstance(own, dict) else own for name, own in table}
+            resolved[key] = {name: within(own, kind, key, name) for name, own in value.items()}
         elif kind and isinstance(value, list):
-            resolved[key] = [resolve(own, kind, layer) if isinstance(own, dict) else own for own in value]
-        elif (mark := location(section, key)) and isinstance(value, str):
+            resolved[key] = [within(own, kind, key, index) for index, own in enumerate(value)]
+        elif (mark := section.location(key)) and isinstance(value, str):
             resolved[key] = mark.resolve(value, layer.folder)
         elif mark and isinstance(value, list):
             resolved[key] = [mark.resolve(item, layer.folder) if isinstance(item, str) else item for item in value]
@@ -145,63 +118,3 @@ def merge(below: dict[str, Any], above: dict[str, Any], section: type[Section]) 
             both = [name for name in value if all(isinstance(own.get(name), dict) for own in (value, below[key]))]
             merged[key] = below[key] | value | {name: merge(below[key][name], value[name], inner) for name in both}
     return merged
-
-
-def causes(error: ValidationError) -> list[ErrorDetails]:
-    """A list whose only item is wrong is also reported as too short, which would mislead."""
-    problems = error.errors()
-    return [p for p in problems if p["type"] != "too_short" or not p["input"]]
-
-
-def place(address: Address, layers: Sequence[Layer]) -> str:
-    """The last layer that says anything about a setting, with the line."""
-    for length in range(len(address), -1, -1):
-        for layer in reversed(layers):
-            if line := layer.parsed.lines.get(address[:length]):
-                return f"{layer.name}, line {line}"
-            if holds(layer.parsed.value, address[:length]):
-                return layer.name
-    return "recipe"
-
-
-def holds(value: Any, address: Address) -> bool:
-    for part in address:
-        if not (isinstance(value, dict) and part in value):
-            return isinstance(value, list)
-        value = value[part]
-    return True
-
-
-def explain(problem: ErrorDetails, layers: Sequence[Layer]) -> str:
-    address = tuple(part for part in problem["loc"] if part != "[key]")
-    setting = ".".join(map(str, address))
-    if problem["type"] in ("extra_forbidden", "invalid_key"):
-        return f'{place(address, layers)}: "{setting}" is not a setting. Did you mean "{nearest(address)}"?'
-    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
-    if problem["type"] in ("model_type", "dict_type"):
-        cause = "should hold settings of its own, written as key: value"
-    shown = "empty" if problem["input"] is None else repr(str(problem["input"])[:80])
-    given = "" if isinstance(problem["input"], dict) else f" It is {shown}."
-    where = place(address, layers) if address else next((x.name for x in layers[::-1] if x.parsed.lines), "recipe")
-    return f"{': '.join(filter(None, [where, setting, cause]))}.{given}"
-
-
-def nearest(address: Address) -> str:
-    """The likeliest setting: a similar name in the same section, or else the same name in another."""
-    names = [part for part in address[:-1] if isinstance(part, str)]
-    typed = str(address[-1]).lower()
-    section: type[Section] = Recipe
-    for name in names:
-        section = subsection(section, name) or member(section, name) or section
-    siblings = [*section.model_fields, *([] if names else ["extends"])]
-    elsewhere = [path for path in settings(Recipe) if path == typed or path.endswith(f".{typed}")]
-    if elsewhere and not get_close_matches(typed, siblings, cutoff=0.75):
-        return get_close_matches(".".join([*names, typed]), elsewhere, cutoff=0)[0]
-    return ".".join([*map(str, address[:-1]), get_close_matches(typed, siblings, cutoff=0)[0]])
-
-
-def settings(section: type[Section]) -> Iterator[str]:
-    for key in section.model_fields:
-        yield key
-        if inner := subsection(section, key):
-            yield from (f"{key}.{path}" for path in settings(inner))

@@ -1,4 +1,4 @@
-"""The one reader of tables: JSON, JSONL, CSV, TSV, Parquet and Arrow."""
+"""The one reader of tables: JSON, JSONL, CSV, TSV, Excel, Parquet and Arrow."""
 
 from .reading import read_records
 

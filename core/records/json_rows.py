@@ -7,12 +7,15 @@ from collections.abc import Iterator
 
 from pydantic_core import from_json
 
+from ..files.text import NOT_UTF8
 from ..files.unpacking import Unpacked
-from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, NOT_UTF8, REST_UNREAD, TOO_BLANK, TOO_LONG, BadRow, Row
+from .rows import MAX_BLANK_LINES, MAX_ROW_BYTES, REST_UNREAD, TOO_BLANK, TOO_LONG, BadRow, Row
 
 SNIFF_BYTES = 1 << 16
-# An array of objects, an object whose first line leaves it open, or lines that end in a carriage return alone.
-SPANS_LINES = re.compile(rb"\s*(\[\s*(\{|\]|$)|\{[^\n]*[{\[,][ \t\r]*\n(?!\{)|\{[ \t\r]*\n|\{[^\r\n]*\r[^\r\n])")
+# An array of objects, a first line that leaves its value open, or lines that end in a carriage return alone.
+SPANS_LINES = re.compile(
+    rb"\s*(\[\s*(\{|\]|$)|\[[ \t\r]*\n|\{[^\n]*[{\[,][ \t\r]*\n(?!\{)|\{[ \t\r]*\n|\{[^\r\n]*\r[^\r\n])"
+)
 BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
 
 
@@ -21,11 +24,15 @@ def holds_lines(stream: Unpacked) -> bool:
     return not SPANS_LINES.match(stream.peek(SNIFF_BYTES).removeprefix(codecs.BOM_UTF8))
 
 
-def _parse(source: bytes | str, place: str, position: int) -> Row | BadRow:
+def read_json(stream: Unpacked) -> Iterator[Row | BadRow]:
+    return read_lines(stream) if holds_lines(stream) else read_values(stream)
+
+
+def _parse(source: bytes, place: str, position: int) -> Row | BadRow:
     try:
         values = from_json(source, cache_strings="keys")
     except ValueError as error:
-        if isinstance(source, bytes) and (b"\0" in source or source.decode(errors="ignore").encode() != source):
+        if b"\0" in source or source.decode(errors="ignore").encode() != source:
             return BadRow(place, position, NOT_UTF8)
         cause = re.sub(r" at line \d+ column (\d+)", r", \1 bytes into the row", str(error))
         return BadRow(place, position, f"this is not valid JSON: {cause}")

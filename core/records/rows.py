@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..files.text import NOT_UTF8 as NOT_UTF8
+
 MAX_ROW_BYTES = 1 << 25
 REST_UNREAD = "The rest of the file is not read"
 TOO_LONG = f"the row is longer than {MAX_ROW_BYTES >> 20} MB"
 MAX_BLANK_LINES = 100_000
 TOO_BLANK = f"more than {MAX_BLANK_LINES:,} blank lines follow each other. {REST_UNREAD}"
-NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8"
 
 
 class Row(NamedTuple):
@@ -25,6 +26,10 @@ class BadRow(NamedTuple):
     cause: str
     reason: str = "bad_row"
     """What a corpus counts it as."""
+
+
+class Unreadable(Exception):
+    """Its arguments are the cause, and the reason for the drop. Nothing after it is read."""
 
 
 def texts_in(value: Any) -> Iterator[str]:

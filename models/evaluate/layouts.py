@@ -7,25 +7,36 @@ from itertools import takewhile
 from string import ascii_lowercase
 from typing import Any
 
-from ...core.dialogs import CONVERSATIONS, QUESTIONS, BadLayout, Row, columns, first_of, from_json, read_context
+from ...core.dialogs import CONVERSATIONS, QUESTIONS, asks_nothing, columns, first_of, read_context
 from ...core.dialogs import read_prompt as read_any_prompt
 from ...core.imports import PLAIN, Layout
+from ...core.messages import BadLayout, Row, from_json
+from ...core.records.cells import snake_case
 from ..verify import code
 from ..verify.finding import VERIFIERS, verifier_for
 
 CHOICES = ("choices", "endings", "options")
-GOLDS = ("gold", "label", "answerkey", "answer")
+GOLDS = ("gold", "label", "answerkey", "answer_key", "correct_answer", "answer")
+OPTION = re.compile(r"(?:option|choice)_?([a-z]|[1-9])")
 CUE = "\nAnswer:"
 
 
 def lowered(row: Row) -> Row:
-    row = {str(name).strip().lower(): value for name, value in row.items() if value is not None}
+    row = {snake_case(name): value for name, value in row.items() if value is not None}
     return {"question": row.pop("problem"), **row} if "problem" in row and not first_of(row, QUESTIONS) else row
+
+
+def option_columns(row: Row) -> dict[str, str]:
+    """Those called `A`, `Option A` or `choice1`, in order, each by the letter or number that names it."""
+    if "sol1" in row:
+        return {"a": "sol1", "b": "sol2"}
+    named = {match[1]: name for name in sorted(row) if (match := OPTION.fullmatch(name))}
+    return {letter: letter for letter in takewhile(row.__contains__, ascii_lowercase)} or named
 
 
 def kind_of(row: Row) -> str | None:
     row = lowered(row)
-    if row.keys() & {*CHOICES, "sol1"} or ({"a", "b"} <= row.keys() and row.keys() & set(GOLDS)):
+    if row.keys() & {*CHOICES, "sol1"} or (len(option_columns(row)) > 1 and row.keys() & set(GOLDS)):
         return "choice"
     if "continuation" in row:
         return "cloze"
@@ -36,7 +47,8 @@ def kind_of(row: Row) -> str | None:
 
 def text_of(row: Row, *names: str) -> str:
     if not isinstance(text := first_of(row, names), str | int | float) or not str(text).strip():
-        raise BadLayout(f'"{names[0]}" should hold text. {columns(row)}')
+        name = next((name for name in names if name in row), names[0])
+        raise BadLayout(f'"{name}" should hold text. {columns(row)}')
     return str(text).replace("\r\n", "\n")
 
 
@@ -66,8 +78,11 @@ def read_options(row: Row) -> tuple[list[str], list[str]]:
             (given["text"], given.get("label") or names) if "text" in given else ([*given.values()], [*given])
         )
     elif given is None:
-        own = takewhile(lambda name: row.get(name, "") != "", ("sol1", "sol2") if "sol1" in row else ascii_lowercase)
-        given = [row[name] for name in own]
+        own = option_columns(row)
+        given, names = [row.get(column, "") for column in own.values()], list(own)
+        # Some questions have fewer choices than the table has columns.
+        while given and not str(given[-1]).strip():
+            given.pop()
     if not (isinstance(given, list) and len(given) > 1 and all(isinstance(c, str | int | float) for c in given)):
         raise BadLayout(f'"choices" should be a list of two texts or more. {columns(row)}')
     choices = [without_markup(str(choice)) if "ctx" in row else str(choice).strip() for choice in given]
@@ -79,17 +94,27 @@ def read_options(row: Row) -> tuple[list[str], list[str]]:
 def read_gold(row: Row, choices: list[str], names: list[str]) -> int:
     column = next((name for name in GOLDS if name in row), GOLDS[0])
     gold, readings = str(row.get(column, "")).strip(), set[int]()
-    if gold.lower() in names:
-        readings.add(names.index(gold.lower()))
-    elif (index := re.fullmatch(r"(\d{1,9})(\.0)?", gold)) and int(index[1]) < len(choices):
-        readings.add(int(index[1]))
+    name = gold.lower().removesuffix(".0")
+    if gold not in choices:
+        name = name.removeprefix("(").rstrip(").")
+    if name in names:
+        readings.add(names.index(name))
+    # Choices that are numbered from 1 have no places from 0 as well.
+    elif re.fullmatch(r"\d{1,9}", name) and int(name) < len(choices) and names[0] != "1":
+        readings.add(int(name))
+    elif name in list(ascii_lowercase[: len(choices)]):
+        readings.add(ascii_lowercase.index(name))
     # A number is always a place, or a file of sums would be misread wherever an answer happens to be small.
-    if gold in choices and isinstance(row[column], str) and (column == "answer" or not (readings or gold.isdigit())):
+    if (
+        gold in choices
+        and isinstance(row[column], str)
+        and (column.endswith("answer") or not (readings or gold.isdigit()))
+    ):
         readings.add(choices.index(gold))
     if len(readings) > 1:
         raise BadLayout(f'"answer" is {gold!r}, which is both a choice and the place of another. Give it as "gold".')
     if not readings:
-        places = f"from 0 to {len(choices) - 1}"
+        places = f"from 1 to {len(choices)}" if names[0] == "1" else f"from 0 to {len(choices) - 1}"
         raise BadLayout(f'"{column}" is {gold!r}, but should be the right choice\'s place {places}, letter or text.')
     return readings.pop()
 
@@ -114,6 +139,8 @@ def read_verified(kind: str, row: Row) -> Row:
     if kind == "code" and not row.keys() & set(CONVERSATIONS) and not isinstance(row.get("prompt"), list):
         row = row | {"starter": code.read(row).starter, "prompt": code.question(row)}
     prompt: dict[str, Any] = read_any_prompt(row)
+    if asks_nothing(prompt):
+        raise BadLayout("the prompt is empty.")
     if kind == "tools" and "calls" not in row:
         # A whole dialog is asked up to its first call. One that has replies and no call expects none.
         messages = read_context(row)

@@ -1,41 +1,35 @@
-"""Users' lists of words, domains and URLs, as they are published and as spreadsheets save them."""
+"""The entries of users' lists of words, domains and URLs, as they are published and as people type them.
 
-import csv
+Where a reader takes `passed`, it adds to that the place of each entry that it knows and cannot apply.
+"""
+
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
 
 from ...core.errors import UserError
-from ...core.files import File, open_file
-from ...core.files.formats import Format
-from ...core.files.unpacking import Unpacked
-from ...core.records import read_records
+from ...core.files import File
+from ...core.records.reading import TABLES
 from ..dedup.urls import normalise
+from .list_files import Cells, list_lines, table_entries
 
-MAX_LIST_BYTES = 1 << 30
-DOMAIN = re.compile(r"(?:\w+://|\|\|)?(\*?\.)?([\w-]+(?:\.[\w-]+)*|\[[0-9a-f:]+\])\.?(?::\d+)?[/^]?", re.IGNORECASE)
-URL = re.compile(r"(?:https?://)?([\w-]+(?:\.[\w-]+)+|\[[0-9a-f:]+\])\.?((?::\d+)?(?:[/?#]\S*)?)", re.IGNORECASE)
-HOSTS_FILE = re.compile(r"(?:0\.0\.0\.0|127\.0\.0\.1|255\.255\.255\.255|[0-9a-f]*::\S*)\s+(.*)")
-COLUMNS = ("domain", "domains", "host", "hostname", "site", "website", "url", "urls", "link")
+# `\w` lacks combining accents, the vowel signs of South Asian scripts, and the invisible spaces that come with pasting.
+LABEL = r"[\w\-\u0300-\u036f\u0900-\u0eff\u200b-\u200d]+"
+DOMAIN = re.compile(rf"(?:[\w*]+://|\|\|)?(\*?\.)?({LABEL}(?:\.{LABEL})*|\[[0-9a-fA-F:]+\])\.?(?::\d+)?(?:/\*?|\^)?")
+URL = re.compile(rf"(?:https?://)?({LABEL}(?:\.{LABEL})+|\[[0-9a-f:]+\])\.?((?::\d+)?(?:[/?#]\S*)?)", re.IGNORECASE)
+HOST = re.compile(r"\d{1,3}(\.\d{1,3}){3}|\[.*\]|.*\.[^\d.].*")
+HOSTS_FILE = re.compile(r"(?:0|0\.0\.0\.0|127\.0\.0\.1|255\.255\.255\.255|[0-9a-f]*::\S*)\s+(.*)")
+RESOLVER = re.compile(r'(?:address|local|server)=/(\S+)/\S*|local-zone:\s*"([^"]+)".*|domain:(\S+)')
+ADBLOCK_START = ("||", "@@", "[Adblock")
+WHOLE_SITE = re.compile(r"(\|\|.*\^)\|?(?:\$(?:(?:important|all|document|doc|popup)\b,?)+)?")
+COMMENT = re.compile(r"(^\s*;|\s#).*")
+DOMAIN_COLUMNS = ("domain", "domains", "domain_name", "host", "hosts", "hostname", "site", "sites", "website")
+URL_COLUMNS = ("url", "urls", "link", "links")
+WORD_COLUMNS = ("word", "words", "term", "terms", "phrase", "phrases", "keyword", "keywords", "profanity", "text")
+# Words are matched without their symbols, so "a$$" would match every "a".
+MASKED = re.compile(r"(?=.*[$@!+*#%])[\W_]*([a-zA-Z0-9]{1,2}([\W_]++|$))*+")
 
 Parse = Callable[[str], str | None]
-
-
-def read_list(file: File) -> Iterator[tuple[int, str]]:
-    """Each line that is not blank or a comment, with its number."""
-    with open_file(file) as raw:
-        data = (stream := Unpacked(raw, file.form.compression)).read(MAX_LIST_BYTES)
-        if problem := "it is over 1 GiB. Split it" if len(data) == MAX_LIST_BYTES else stream.resume():
-            raise UserError(f"{file.name}, {stream.place}: {problem}.")
-    try:
-        lines = data.decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        number = data.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{file.name}, line {number}: this is not UTF-8. Save the list as UTF-8.") from None
-    for number, line in enumerate(lines, 1):
-        if (line := line.lstrip("\ufeff").strip()).strip(',;"\t ') and not line.startswith(("#", "!", "// ", "```")):
-            yield number, line
 
 
 def ascii_host(host: str) -> str:
@@ -45,29 +39,27 @@ def ascii_host(host: str) -> str:
 
 
 def parse_domain(text: str) -> str | None:
-    """A name with no dot is taken only as `.xxx`, since it is more often a heading."""
+    """A name with no dot is taken only as `.xxx`, since it is more often a heading. A rank or a date is no domain."""
     match = DOMAIN.fullmatch(text)
-    return (
-        ascii_host(match[2].lower()) if match and (match[1] or not match[2].replace("-", "_").isidentifier()) else None
-    )
+    return ascii_host(match[2].lower()) if match and (match[1] or HOST.fullmatch(match[2])) else None
 
 
 def parse_url(text: str) -> str | None:
     """As dedup has it, and also without `www.` and a final slash."""
-    if not (match := URL.fullmatch(text)):
+    if not ((match := URL.fullmatch(text)) and HOST.fullmatch(match[1])):
         return None
     scheme = "https" if text[:5].lower() == "https" else "http"
     path, _, query = normalise(f"{scheme}://{ascii_host(match[1].lower())}{match[2]}").partition("?")
     return path.removeprefix("www.").rstrip("/") + (query and f"?{query}")
 
 
-def read_entries(file: File, parse: Parse, what: str) -> Iterator[tuple[str, str]]:
-    """Each entry with its place. Lines before the first entry may be a title or a header."""
-    rows: Iterator[tuple[str, list[str]]]
-    if file.form.format in (Format.JSON, Format.JSONL, Format.PARQUET, Format.ARROW):
-        rows = ((place.removeprefix(f"{file.name}, "), [named_cell(row)]) for place, row in read_records(file))
+def read_entries(file: File, parse: Parse, what: str, passed: list[str] | None = None) -> Iterator[tuple[str, str]]:
+    """Each domain or URL with its place. Lines before the first may be a title or a header."""
+    names = (*DOMAIN_COLUMNS, *URL_COLUMNS) if parse is parse_domain else (*URL_COLUMNS, *DOMAIN_COLUMNS)
+    if file.form.format in TABLES:
+        rows = table_entries(file, names, parse)
     else:
-        rows = table_cells(file, parse) if file.form.format in (Format.CSV, Format.TSV) else line_cells(file, parse)
+        rows = domain_cells(file, [] if passed is None else passed) if parse is parse_domain else url_cells(file)
     begun, heading = False, None
     for place, cells in rows:
         entries = list(map(parse, cells))
@@ -78,40 +70,58 @@ def read_entries(file: File, parse: Parse, what: str) -> Iterator[tuple[str, str
         elif begun or re.match(r"\S*\w[./]\w", cells[0]):
             raise UserError(f"{file.name}, {place}: {cells[entries.index(None)][:80]!r} is not a {what}.")
         heading = heading or (place, cells)
-    if heading and heading[1] and not begun and heading[1][0].lower() not in COLUMNS:
+    if heading and heading[1] and not begun and heading[1][0].lower() not in names:
         raise UserError(f"{file.name} lists no {what}. At {heading[0]} it has {' '.join(heading[1])[:80]!r}.")
 
 
-def named_cell(row: dict[str, object]) -> str:
-    return str(next((row[name] for name in row if name.strip().lower() in COLUMNS), next(iter(row.values()), "")))
+def words_of(line: str, between: str) -> list[str]:
+    """Without a comment, quotation marks, or a number such as a rank."""
+    words = (word.strip("\"'“”") for word in re.split(between, COMMENT.sub("", line)))
+    return [word for word in words if word and not word.isdigit()]
 
 
-def line_cells(file: File, parse: Parse) -> Iterator[tuple[str, list[str]]]:
-    for number, line in read_list(file):
-        if parse(line):
-            cells = [line]
-        elif hosts := HOSTS_FILE.match(line):
+def url_cells(file: File) -> Iterator[Cells]:
+    for place, line in list_lines(file):
+        yield place, [line] if parse_url(line) else words_of(line, r"[,;]*(?:\s+|$)")
+
+
+def domain_cells(file: File, passed: list[str]) -> Iterator[Cells]:
+    is_adblock = False
+    for place, line in list_lines(file):
+        line = line.strip()
+        is_adblock = is_adblock or line.startswith(ADBLOCK_START)
+        if site := WHOLE_SITE.fullmatch(line):
+            line = site[1]
+        if hosts := HOSTS_FILE.match(line):
             cells = [name for name in hosts[1].partition("#")[0].split() if "." in name]
+        elif setting := RESOLVER.fullmatch(line):
+            cells = "".join(setting.groups("")).split("/")
         else:
-            words = re.split(r"[,;]*(?:\s+|$)" if parse is parse_url else r"[\s,;]+", re.sub(r"\s#.*", "", line))
-            cells = [word.strip("\"'") for word in words if word]
-        yield f"line {number}", cells
+            cells = words_of(line, r"[\s,;]+")
+        # Adblock's other rules are about parts of pages, or exceptions. In them, ".ad." is any part of a URL.
+        if is_adblock and (line.endswith(".") or not all(map(parse_domain, cells))):
+            passed += [] if line.startswith("[") else [place]
+        else:
+            yield place, cells
 
 
-def table_cells(file: File, parse: Parse) -> Iterator[tuple[str, list[str]]]:
-    """One column: that which a header names, or else the first that holds an entry."""
-    column, separator, lines = None, ",", read_list(file)
-    for number, line in lines:
-        if column is None:
-            separator = max("\t;,|", key=line.count) if not parse(line) or parse is parse_domain else "\t"
-        # The reader takes more lines only while a quoted cell is open.
-        rest = chain([line], (more for _, more in lines))
-        rows = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
-        try:
-            cells = [cell.strip() for cell in next(rows)]
-        except csv.Error:
-            raise UserError(f"{file.name}, line {number}: a quotation mark is not closed, or not doubled.") from None
-        if column is None:
-            named = [place for place, cell in enumerate(cells) if cell.lower() in COLUMNS]
-            column = next(iter(named or [place for place, cell in enumerate(cells) if parse(cell)]), None)
-        yield f"line {number}", cells[column or 0 :][:1] or [line]
+def read_list(file: File, passed: list[str] | None = None) -> Iterator[tuple[str, str]]:
+    """Each word or phrase with its place."""
+    for place, cells in table_entries(file, WORD_COLUMNS, is_phrase) if file.form.format in TABLES else phrases(file):
+        for phrase in filter(None, map(str.strip, cells)):
+            if not MASKED.fullmatch(phrase):
+                yield place, phrase
+            elif passed is not None:
+                passed.append(place)
+
+
+def is_phrase(text: str) -> bool:
+    return any(map(str.isalpha, text)) and not re.search(r"[\t;,|]", text)
+
+
+def phrases(file: File) -> Iterator[Cells]:
+    """Commas part phrases in a list of one line, and in a line that has several. What follows a tab is a note."""
+    lines = [(place, COMMENT.sub("", line).strip().partition("\t")[0]) for place, line in list_lines(file)]
+    for place, line in lines:
+        parts = re.split("[,;，、]", line)
+        yield place, parts if len(lines) == 1 or len(parts) > 2 else [line]

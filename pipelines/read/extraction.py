@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from ...core.documents import Counts, Span, tally
+from ...core.files.text import with_newlines
 from ...core.recipe.reading import Extraction, Reading
 from ..extract import Unparseable, extract_page, find_spans
 from .items import Document, Drop, Notice, Page
@@ -66,7 +67,7 @@ def _text_of(document: Document, extraction: Extraction) -> tuple[str, list[Span
         text, spans = extract_page(*document.content, extraction)
     else:
         # Lines are compared across documents, so all must end alike.
-        text = document.content.replace("\r\n", "\n").replace("\r", "\n")
+        text = with_newlines(document.content)
         spans = find_spans(text, document.file_name)
     if not text or text.isspace():
         raise Unparseable("empty")

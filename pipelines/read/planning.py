@@ -16,14 +16,16 @@ from .splits import Split, read_split
 
 GROUP_FILES = 1000
 SMALL_TABLE_BYTES = 1 << 16
-READABLE = "WARC, WET, ARC, HTML, text, source code, JSON, JSONL, CSV, TSV, Parquet and Arrow"
+READABLE = "WARC, WET, ARC, HTML, text, source code, JSON, JSONL, CSV, TSV, XLSX, Parquet and Arrow"
 
 
 def plan_splits(files: list[File], config: Reading, limit: int | None = None, apart: bool = False) -> list[Split]:
     """If `apart`, no split has files of two inputs."""
     unknown = [file for file in files if file.form.format == Format.UNKNOWN]
     if refused := unknown if len(unknown) == len(files) else [file for file in unknown if file.named]:
-        raise UserError(f"{refused[0].name}: the name's ending is not of a type that herder reads: {READABLE}.")
+        name = refused[0].name
+        advice = f" Name what is in it, as 'zip://**::{name}'." if name.lower().endswith(".zip") else ""
+        raise UserError(f"{name}: the name's ending is not of a type that herder reads: {READABLE}.{advice}")
     inputs = (list(own) for _, own in groupby(files, lambda file: apart and file.origin))
     splits = (split for own in inputs for split in _splits(own, config))
     return list(splits if limit is None else _first_records(splits, config, limit))

@@ -1,6 +1,5 @@
-"""Documents in the rows of JSON, CSV, Parquet and Arrow files."""
+"""Documents in the rows of JSON, CSV, Excel, Parquet and Arrow files."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -12,8 +11,11 @@ from pydantic_core import to_json
 
 from ...core.errors import UserError
 from ...core.files import File
+from ...core.files.formats import Format
 from ...core.recipe.reading import Reading
 from ...core.records.arrow_rows import read_batches
+from ...core.records.cells import snake_case
+from ...core.records.excel_rows import read_excel
 from ...core.records.json_rows import read_lines
 from ...core.records.reading import COLUMNAR, text_rows
 from ...core.records.rows import BadRow, Row
@@ -42,10 +44,6 @@ class ArrowRow(NamedTuple):
     extra_bytes: int
 
 
-def _spelling(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
-
-
 @lru_cache(maxsize=256)
 def _roles(names: tuple[str, ...], text_column: str, url_column: str) -> Roles:
     own: dict[str, str] = {}
@@ -56,7 +54,7 @@ def _roles(names: tuple[str, ...], text_column: str, url_column: str) -> Roles:
         "date": "date",
         "source": "source",
     }.items():
-        alike = [name for name in names if _spelling(name) == _spelling(wanted)]
+        alike = [name for name in names if snake_case(name) == snake_case(wanted)]
         if alike:
             own[role] = wanted if wanted in alike else alike[0]
 
@@ -74,6 +72,8 @@ def read_table(file: File, raw: IO[bytes], part: ByteRange | None, config: Readi
     rows: Iterator[Row | ArrowRow | BadRow]
     if format in COLUMNAR:
         rows = _arrow_rows(file, raw, part, config)
+    elif format == Format.XLSX:
+        rows = read_excel(raw)
     elif stream := open_part(file, raw, part):
         rows = read_lines(stream) if stream.position else text_rows(stream, format)
     else:

@@ -5,9 +5,9 @@ from typing import IO
 
 from ...core.files import File
 from ...core.files.formats import Format, without_compression
+from ...core.files.text import NOT_UTF8
 from ...core.files.unpacking import Unpacked
 from ...core.recipe.reading import Reading
-from ...core.records.rows import NOT_UTF8
 from ..extract import MAX_PAGE_BYTES
 from .items import Document, Drop, Item, Notice, Page
 

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from herder.core.batches import deal
@@ -7,6 +8,7 @@ from herder.core.dialogs import prompt_identity, read_answers, read_dialog, read
 from herder.core.errors import UserError
 from herder.core.imports import import_dialogs, import_preferences, import_prompts
 from herder.core.jsonl import read_jsonl
+from herder.core.messages import BadLayout
 from herder.core.workspace import Workspace
 
 ASK, YES, NO = (
@@ -23,6 +25,9 @@ ASK, YES, NO = (
         {"Instruction": "Q", "input": "", "Output": "A"},
         {"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]},
         {"messages": '[{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]'},
+        {"messages": "", "prompt": "", "instruction": "Q", "completion": "", "output": "A"},
+        {"input": "Q", "output": "A"},
+        {"messages": [{"role": "prompter", "content": None, "text": "Q"}, YES | {"role": "model", "weight": 1}]},
     ],
 )
 def test_every_layout_gives_the_same_dialog(row):
@@ -39,10 +44,55 @@ def test_every_layout_gives_the_same_dialog(row):
         {"chosen": "\n\nHuman: Q\n\nAssistant: A", "rejected": "\n\nHuman: Q\n\nAssistant: B"},
         {"prompt": "\n\nHuman: Q\n\nAssistant:", "chosen": "A", "rejected": "B", "edited": "", "strength": ""},
         {"conversations": [{"from": "human", "value": "Q"}], "chosen": {"from": "gpt", "value": "A"}, "rejected": NO},
+        {"input": {"messages": [ASK]}, "preferred_output": [YES], "non_preferred_output": [NO]},
+        {"Prompt": "Q", "Chosen Response": "A", "Rejected Response": "B"},
     ],
 )
 def test_every_layout_gives_the_same_preference(row):
     assert read_preference(row) == {"prompt": [ASK], "chosen": [YES], "rejected": [NO]}
+
+
+@pytest.mark.parametrize("printed", [list, np.array], ids=["pandas", "datasets"])
+def test_messages_that_python_printed_into_a_csv_are_messages(printed):
+    ask = ASK | {"content": 'It\'s "Q",\n array([1], dtype=int) \\ 語'}
+    row = {"chosen": str(printed([ask, YES])), "rejected": str(printed([ask, NO]))}
+    assert read_preference(row) == {"prompt": [ask], "chosen": [YES], "rejected": [NO]}
+    history = {"prompt": "Q", "history": str(printed([printed(["Q", "A"])]))}
+    assert read_prompt(history)["prompt"] == [ASK, YES, ASK]
+
+
+def test_an_answer_that_is_other_json_stays_text():
+    for text in ('[{"role": "admin", "content": "x"}]', '{"value": 1}', "[{'role': 'user', 'id': 1}]"):
+        assert read_dialog({"prompt": "Q", "completion": text})["messages"] == [ASK, YES | {"content": text}]
+
+
+def test_what_a_row_says_beside_its_messages_is_never_lost_in_silence():
+    dialog = read_dialog({"system_prompt": "S", "question": "Q", "response": "A"})
+    assert dialog["messages"] == [{"role": "system", "content": "S"}, ASK, YES]
+    call = {"name": "f", "arguments": {"a": 1}}
+    dialog = read_dialog({"messages": [ASK, YES | {"function_call": call}], "functions": [{"name": "f"}]})
+    assert (dialog["messages"][1]["tool_calls"][0]["function"], len(dialog["tools"])) == (call, 1)
+    with pytest.raises(BadLayout, match="weight"):
+        read_dialog({"messages": [ASK, YES | {"weight": 0}]})
+
+
+def test_a_folder_gives_its_tables_and_blank_prompts_are_counted(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for name in ("README.md", "dataset_infos.json", "~$pairs.xlsx"):
+        (data / name).write_text("{}")
+    (data / "pairs.csv").write_text(
+        "prompt,chosen,rejected,Score Chosen,Score Rejected\nQ,A,B,2,1\n,A,B,2,1\nQ,A,B,1,1"
+    )
+    counts = import_preferences(Workspace(tmp_path / "work"), [str(data)]).counts
+    assert counts == {"read": 3, "kept": 1, "dropped": {"empty": 1, "tied": 1}}
+
+
+def test_a_text_file_has_a_prompt_on_each_line(tmp_path):
+    (tmp_path / "prompts.txt").write_text("Hello, you\n\nQ\n")
+    rows = read_jsonl(
+        import_prompts(Workspace(tmp_path / "work"), [str(tmp_path / "prompts.txt")]).path / "train.jsonl"
+    )
+    assert rows == [{"prompt": [ASK | {"content": "Hello, you"}]}, {"prompt": [ASK]}]
 
 
 def test_a_bad_row_is_named_with_its_line(tmp_path, jsonl):

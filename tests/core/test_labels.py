@@ -87,6 +87,12 @@ def test_a_bad_row_is_named_and_nothing_of_its_file_is_stored(desk, sheet, label
     assert desk.labels() == {}
 
 
+def test_a_sheet_whose_choices_were_renamed_is_not_taken_for_an_empty_one(desk, sheet):
+    sheet.write_text(f"id,winner\n{PAIRS[0]['id']},a\n")
+    with pytest.raises(UserError, match='no column "choice"'):
+        desk.take_sheet(str(sheet))
+
+
 def test_the_latest_label_counts_and_an_old_file_does_not_undo_it(desk, sheet):
     desk.take_sheet(fill(sheet, ["a"]))
     with desk.recording(PAGE) as record:

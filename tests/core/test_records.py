@@ -7,6 +7,8 @@ import lzma
 import subprocess
 import sys
 
+import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
@@ -23,6 +25,7 @@ ROWS = [
     {"prompt": "a|b\tc", "answer": ""},
 ]
 LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+TEXTS = ["Hello there", "One; two", "Three; four", "Five, six", "Seven", "Eight"]
 PACKERS = {"": bytes, ".gz": gzip.compress, ".xz": lzma.compress, ".zst": zstandard.compress, ".bz2": bz2.compress}
 
 
@@ -41,6 +44,20 @@ def records(tmp_path):
     return read
 
 
+@pytest.fixture
+def workbook():
+    def save(**sheets):
+        book, out = openpyxl.Workbook(write_only=True), io.BytesIO()
+        for title, rows in sheets.items():
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        book.save(out)
+        return out.getvalue()
+
+    return save
+
+
 FORMS = {
     "plain.jsonl": LINES,
     "windows.JSONL": "\ufeff" + LINES.replace("\n", "\r\n\r\n").rstrip(),
@@ -57,6 +74,13 @@ FORMS = {
     "spaced.csv": as_csv(quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "tabs.csv": as_csv("\t"),
     "plain.tsv": as_csv("\t"),
+    "converted.csv": as_csv(lineterminator="\n").replace("\n", "\r\n"),
+    "joined.csv": as_csv().replace("日本語", "prompt,answer\r\n日本語"),
+    "excel.txt": as_csv("\t"),
+    "notepad.jsonl.txt": LINES,
+    "wrapped.json": json.dumps({"version": 1, "data": ROWS}, indent=2),
+    **{f"{orient}.json": pd.DataFrame(ROWS).to_json(orient=orient) for orient in ("columns", "index", "split")},
+    "table.json": pd.DataFrame(ROWS).to_json(orient="table", index=False),
 }
 
 
@@ -64,6 +88,48 @@ FORMS = {
 def test_every_way_of_saving_gives_the_same_rows(records, name):
     for ending, pack in PACKERS.items():
         assert [row for _, row in records(name + ending, pack(FORMS[name].encode()))] == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("indexed.csv", pd.DataFrame({"text": TEXTS}).to_csv()),
+        ("column.csv", pd.DataFrame({"Text Body": TEXTS}).to_csv(index=False)),
+        ("titled.csv", "Texts, from March\n" + pd.DataFrame({"n": 1, "text": TEXTS}).to_csv()),
+        ("list.json", json.dumps(TEXTS, indent=1)),
+        ("lines.txt", "\ufeff" + "\r\n\r\n".join(TEXTS)),
+    ],
+)
+def test_the_header_is_told_from_titles_and_from_rows(records, name, content):
+    assert [[*row.values()][-1] for _, row in records(name, content)] == TEXTS
+
+
+def test_a_json_file_of_one_document_stays_one_row(records):
+    for row in ({"text": "a", "examples": ROWS}, {"messages": ROWS}, {"meta": {"a": 1}}):
+        assert records("a.json", json.dumps(row)) == [("a.json, line 1", row)]
+
+
+def test_nan_is_no_value(records):
+    assert records("a.jsonl", '{"input": NaN, "n": 1.5}')[0][1] == {"input": None, "n": 1.5}
+
+
+def test_excel_may_leave_empty_columns_out_of_a_block_of_rows(records):
+    rows = records("a.csv", "a,b,c\n" + "1,2,\n" * 15 + "1,2\n" * 16 + "1,2,\n")
+    assert [row for _, row in rows] == [{"a": "1", "b": "2", "c": ""}] * 32
+    with pytest.raises(UserError, match="line 19: the header has 3 fields"):
+        records("a.csv", "a,b,c\n" + "1,2,\n" * 17 + "1,2\n")
+
+
+def test_a_workbook_gives_the_rows_of_its_one_table(records, workbook, monkeypatch):
+    table = [["Prompts"], [], [None, *ROWS[0], "n"], *([None, *row.values(), 2.5] for row in ROWS)]
+    expected = [(f"a.xlsx, row {n}", {"column_1": ""} | row | {"n": 2.5}) for n, row in enumerate(ROWS, 4)]
+    assert records("a.xlsx", workbook(ReadMe=[["Hello"]], Data=table, Empty=[])) == expected
+    assert records("a.xlsx", workbook(Data=[["a", "b"], ["#N/A", "x_x000D_\ny"]]))[0][1] == {"a": None, "b": "x\ny"}
+    with pytest.raises(UserError, match="several sheets have rows: train, test"):
+        records("a.xlsx", workbook(train=table, test=table))
+    monkeypatch.setattr("herder.core.records.excel_rows.MAX_WORKBOOK_BYTES", 1000)
+    with pytest.raises(UserError, match="unpacks to over"):
+        records("a.xlsx", workbook(Data=table))
 
 
 @pytest.mark.parametrize("write", [pq.write_table, pyarrow.feather.write_feather])
@@ -90,7 +156,7 @@ def test_an_array_larger_than_the_buffer_is_streamed(records):
 
 
 def test_a_csv_larger_than_the_buffer_keeps_rows_that_span_lines(records):
-    rows = [{"n": str(number), "text": "é語,\r\n" * (number % 50)} for number in range(3000)]
+    rows = [{"n": str(number), "text": "é語,\n" * (number % 50)} for number in range(3000)]
     out = io.StringIO()
     csv.writer(out).writerows([rows[0], *(row.values() for row in rows)])
     assert [row for _, row in records("a.csv", out.getvalue())] == rows
@@ -118,7 +184,8 @@ def test_one_column_and_unquoted_tabs_keep_their_text(records):
         ("a.csv", "a,b\n1,2\né,3\n".encode("cp1252"), "line 3: the text is not UTF-8"),
         ("a.csv", as_csv().encode("utf-16"), "line 1: the text is not UTF-8"),
         ("a.jsonl.gz", LINES, "line 1: the data is not valid .gz"),
-        ("a.xlsx", "PK", "is not a table"),
+        ("a.xlsx", "PK", "row 1: the file is cut off"),
+        ("a.ods", "PK", "is not a table"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -154,4 +221,4 @@ def test_real_files_equal_the_standard_librarys_reading(shared):
 def test_importing_the_readers_loads_nothing_heavy():
     code = "import sys, herder.core.records; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"pyarrow", "numpy", "fsspec", "requests", "datasets", "huggingface_hub"} & set(loaded)
+    assert not {"pyarrow", "numpy", "openpyxl", "fsspec", "requests", "datasets", "huggingface_hub"} & set(loaded)

@@ -47,8 +47,14 @@ def test_no_is_norwegian(write):
         ("a: " + "[" * 10_000, r"nested more than"),
         ("a: &a [*a]", r"alias"),
         ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)), r"values"),
+        ("corpus:\n\xa0\xa0limit: 1", r"line 2: .*no-break space"),
+        ('corpus: {inputs: "C:\\Users"}', r"line 1: .*a path with /"),
+        ("corpus: {inputs: [*.gz]}", r"line 1: .*in quotation marks"),
+        ("posttrain.rounds: 3", r"line 1: .*indented under"),
+        ("seed: !!bool x", r"not valid YAML"),
+        ("extends: ~nobody-at-all", r"line 1: .*is neither"),
     ],
-    ids=range(18),
+    ids=range(24),
 )
 def test_a_mistake_is_named_with_its_line(write, text, message):
     with pytest.raises(UserError, match=rf"r\.yaml.*{message}"):
@@ -84,6 +90,18 @@ def test_sections_merge_and_weights_are_replaced(write):
 def test_a_recipe_saved_on_windows_reads_the_same(write, encoding):
     text = "# é\nposttrain:\n  rounds: 3\n"
     assert load_recipe(write(text.replace("\n", "\r\n").encode(encoding))) == load_recipe(write(text))
+
+
+def test_tabs_dates_thousands_and_commented_out_lists_are_read_as_meant(write, tmp_path):
+    text = "corpus:\t# pages\n\t\n  inputs:\t2024-03-15\t\n  limit: 2,000,000\n  filters:\n    # - own.py:f\n"
+    corpus = load_recipe(write(text)).corpus
+    assert (corpus.inputs, corpus.limit, corpus.filters) == ((str(tmp_path / "2024-03-15"),), 2_000_000, ())
+
+
+def test_parsing_stops_at_the_limit_on_values(write, monkeypatch):
+    monkeypatch.setattr("herder.core.recipe.source.MAX_VALUES", 100)
+    with pytest.raises(UserError, match="holds more than"):
+        load_recipe(write("seed:\n" + "- 1\n" * 200 + "\tnever reached: ["))
 
 
 def test_only_null_turns_a_step_off(write):

@@ -19,6 +19,10 @@ COLOURS = ["red", "blue"]
         {"question": "Sky?", "options": COLOURS, "answer": "blue"},
         {"question": "Sky?", "A": "red", "B": "blue", "C": "", "answer": "B"},
         {"goal": "Sky?", "sol1": "red", "sol2": "blue", "label": 1},
+        {"Question": "Sky?", "Option A": "red", "Option B": "blue", "Correct Answer": "(b)"},
+        {"question": "Sky?", "option1": "red", "option2": "blue", "answer": "2"},
+        {"question": "Sky?", "choices": "['red' 'blue']", "answer": "B."},
+        {"question": "Sky?", "choices": "{'text': array(['red', 'blue'], dtype=object)}", "answer": 1},
     ],
 )
 def test_every_layout_of_multiple_choice_gives_the_same_question(row):
@@ -32,6 +36,13 @@ def test_every_layout_of_multiple_choice_gives_the_same_question(row):
 def test_an_unclear_right_answer_is_refused(given, told):
     with pytest.raises(BadLayout, match=told):
         read_example("choice", {"question": "One?", "choices": ["1", "2"]} | given)
+
+
+def test_numbered_columns_are_not_also_counted_from_zero_and_a_gap_hides_no_choice():
+    with pytest.raises(BadLayout, match="from 1 to 2"):
+        read_example("choice", {"question": "Sky?", "choice1": "red", "choice2": "blue", "label": 0})
+    with pytest.raises(BadLayout, match="empty"):
+        read_example("choice", {"question": "Sky?", "A": "red", "B": "blue", "C": "", "D": "grey", "answer": "A"})
 
 
 def test_no_question_is_its_own_example_and_the_rest_share_theirs():

@@ -1,10 +1,11 @@
 import gzip
 
+import pandas as pd
 import pytest
 
 from herder.core.errors import UserError
 from herder.core.inputs import find_file
-from herder.pipelines.filters.lists import parse_domain, parse_url, read_entries
+from herder.pipelines.filters.lists import parse_domain, parse_url, read_entries, read_list
 
 DOMAINS = ["bad.org", "xn--bcher-kva.de"]
 
@@ -26,6 +27,15 @@ def entries(tmp_path, name, content, parse=parse_domain):
         ("a.csv", "bad.org,adult\nbücher.de,spam"),
         ("a.jsonl", '{"n": 1, "Domain": "bad.org"}\n{"n": 2, "Domain": "bücher.de"}'),
         ("a.txt.gz", gzip.compress("bad.org\nbücher.de\n".encode())),
+        ("a.csv", "1,bad.org\n2,bücher.de"),
+        ("a.csv", "bad.org,domain\nbücher.de,domain"),
+        ("a.csv", "bad.org,bücher.de"),
+        ("a.csv", "url,domain\nhttp://x.org/a,bad.org\nhttp://x.org/b,bücher.de"),
+        ("a.json", '["bad.org", "bücher.de"]'),
+        ("a.json", '{"version": "v1.a", "adult": ["bad.org"], "spam": ["bücher.de"]}'),
+        ("a.yaml", "domains:\n  - bad.org\n  - “bu\u0308cher.de\u200b”"),
+        ("a.conf", '; note\naddress=/bad.org/0.0.0.0\nlocal-zone: "bücher.de." always_nxdomain'),
+        ("a.txt", "1. *://*.bad.org/*\n2. domain:bücher.de"),
     ],
 )
 def test_lists_are_read_as_people_save_them(tmp_path, name, content):
@@ -38,12 +48,40 @@ def test_lists_are_read_as_people_save_them(tmp_path, name, content):
         ("bad.org\nworse,org\n", "a.txt, line 2: 'worse' is not a domain"),
         ("bad.org/page\nworse.org\n", "a.txt, line 1: 'bad.org/page' is not a domain"),
         ("just some words\n", "a.txt lists no domain"),
-        ("bad.org".encode("utf-16"), "a.txt, line 1: this is not UTF-8"),
+        ("bad.org".encode("utf-16"), "a.txt, line 1: the text is not UTF-8"),
     ],
 )
 def test_a_bad_line_is_named(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         entries(tmp_path, "a.txt", content)
+
+
+def test_only_adblocks_rules_for_whole_sites_are_taken(tmp_path):
+    rules = ["[Adblock Plus 2.0]", ".ad.", "/banner/*", "||bad.org^$document", "||a.org^$third-party", "||b.org/ads/*"]
+    (tmp_path / "a.txt").write_text("\n".join([*rules, "c.org##.ad", "@@||d.org^", "||bücher.de^"]))
+    found = read_entries(find_file(str(tmp_path / "a.txt")), parse_domain, "domain", passed := [])
+    assert [entry for _, entry in found] == DOMAINS
+    assert passed == [f"line {number}" for number in (2, 3, 5, 6, 7, 8)]
+
+
+def test_a_workbook_needs_no_header(tmp_path):
+    pd.DataFrame({"n": [1, 2], "name": DOMAINS}).to_excel(tmp_path / "a.xlsx", header=False)
+    assert entries(tmp_path, "a.xlsx", (tmp_path / "a.xlsx").read_bytes()) == DOMAINS
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "# mild\ndarn\t3\na$$\nheck no  # rare\nf***\nb!tch"),
+        ("a.txt", "darn, heck no, b!tch"),
+        ("a.csv", "Our list;\nNote;Word\nmild;darn\n;heck no\nodd;b!tch"),
+        ("a.csv", "1,darn,word\n2,heck no,phrase\n3,b!tch,word"),
+        ("a.json", '[\n "darn",\n "heck no",\n "b!tch"\n]'),
+    ],
+)
+def test_dirty_words_are_read_as_people_save_them(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    assert [word for _, word in read_list(find_file(str(tmp_path / name)))] == ["darn", "heck no", "b!tch"]
 
 
 def test_a_url_keeps_its_commas(tmp_path):
