@@ -18,7 +18,7 @@ BLOCK_BYTES = 1 << 16
 # Excel writes so many rows at a time, and may leave out the last columns where they are empty in all of those.
 EXCEL_ROWS = 16
 # Such a first line is the header of a single column, whatever separators the text under it holds.
-LONE_HEADER = re.compile(r'\s*"?([a-z_]+|(?i:text|prompt))"?[ ]*[\r\n]')
+LONE_HEADER = re.compile(r'[ \r\n]*"?([a-z_]+|(?i:text|prompt))"?[ ]*[\r\n]')
 
 
 class Layout(NamedTuple):
