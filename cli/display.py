@@ -149,7 +149,7 @@ def plan(planned: dict[str, Any]) -> None:
         )
         say(f"\nFrom a trial on {trial}, the whole corpus is estimated at")
         say(f"  {timedelta(seconds=whole['seconds'])} on {whole['workers']} workers")
-        say(f"  {whole['disk_bytes'] / 1e9:,.2f} GB of disk")
+        say(f"  {short(whole['disk_bytes'])} bytes of disk")
         say(f"  {whole['documents']:,} documents and {amount}, or fewer, since a trial meets few duplicates")
     elif any(step["stage"] == "extraction" and not step["cached"] for step in steps):
         say("After a trial with `herder run --limit 2000`, this also estimates the corpus's time, disk and tokens.")

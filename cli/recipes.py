@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core.artifacts import MANIFEST
 from ..core.errors import UserError
+from ..core.publish import PRIVATE
 from ..core.recipe.load import PRESETS, preset_names
 from ..core.recipe.schema import Recipe
 from ..core.storage import file_names, local_side, place, read_json
@@ -26,12 +27,18 @@ def init_command(options: Namespace) -> None:
     report(options, {"recipe": str(path)}, lambda _: print(f"Wrote {path}. Next: {command('plan', path)}"))
 
 
+def workspace_of(options: Namespace) -> Path:
+    """A command for one stage keeps its workspace inside its output."""
+    root = place(options.workspace or WORKSPACE)
+    return root / PRIVATE if (root / PRIVATE / "artifacts").is_dir() and not (root / "artifacts").is_dir() else root
+
+
 def whole_recipe(options: Namespace) -> tuple[Recipe, Path, str]:
     """With its workspace and its name."""
     from ..flows.job import recipe_name
 
     recipe = recipe_from(options).as_trial(options.limit)
-    return recipe, place(options.workspace or WORKSPACE), recipe_name(options.recipe, trial=bool(options.limit))
+    return recipe, workspace_of(options), recipe_name(options.recipe, trial=bool(options.limit))
 
 
 def plan_command(options: Namespace) -> None:
@@ -53,7 +60,7 @@ def run_command(options: Namespace) -> None:
 def status_command(options: Namespace) -> None:
     from ..flows.history import read_runs
 
-    root = place(options.workspace or WORKSPACE)
+    root = workspace_of(options)
     if not root.is_dir():
         raise UserError(f"There is no workspace at {root}. `herder run` makes one, and --workspace names another.")
     artifacts: dict[str, dict[str, Any]] = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..flows.serving import serve
 from .options import overrides_from, report
-from .parser import WORKSPACE
+from .recipes import workspace_of
 from .terminal import say, table
 
 
@@ -15,7 +15,7 @@ def serve_command(options: Namespace) -> None:
         report(options, served, show)
         sys.stdout.flush()
 
-    serve(options.recipes, options.workspace or WORKSPACE, overrides_from(options), options.host, options.port, ready)
+    serve(options.recipes, workspace_of(options), overrides_from(options), options.host, options.port, ready)
 
 
 def when(recipe: dict[str, Any]) -> str:

@@ -50,7 +50,7 @@ def score(metrics: dict[str, Any]) -> str:
 def funnel(corpus: dict[str, Any]) -> Table:
     rows = []
     for name, step in corpus["funnel"].items():
-        lines = f"{step['lines_removed']:,} lines removed" if step.get("lines_removed") else ""
+        lines = f"{count:,} line{'s' * (count > 1)} removed" if (count := step.get("lines_removed")) else ""
         rows.append((name, step["read"], step["kept"], "; ".join(filter(None, [listed(step["dropped"]), lines]))))
     return Table("Corpus", ["step", ">read", ">kept", "dropped"], rows)
 
@@ -112,7 +112,7 @@ def change(version: dict[str, Any]) -> Table:
         rows.append(
             ("tokens", tokens["before"], tokens["after"], "" if changed["same_tokenizer"] else "a new tokenizer")
         )
-    rows.append(("drift", "", "", ", ".join(f"{figure(share)} in {name}" for name, share in changed["drift"].items())))
+    rows += [(name, "", "", f"drift of {share:.3f}") for name, share in changed["drift"].items()]
     return Table("Change", ["of", f">{changed['since']}", f">{version['name']}", "how"], rows)
 
 

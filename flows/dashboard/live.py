@@ -80,9 +80,9 @@ class Live:
             step.show("progress", "progress", 100, "Done")
 
     def log(self, level: int, line: str) -> None:
-        """A flow run's page does not show the logs of its subflows, so the whole run gets each line too."""
-        for place in filter(None, (self.step, self.run)):
-            place.log(level, line)
+        """A flow run's page does not show the logs of its subflows, so the whole run gets all but the details too."""
+        for place in filter(None, (self.step, self.run if level > logging.DEBUG else None)):
+            place.log(max(level, logging.INFO), line)
 
     def tick(self) -> None:
         now, step = time.monotonic(), self.step
