@@ -14,6 +14,7 @@ from filelock import FileLock
 from ...core.errors import UserError
 from .guard import Guard, is_loopback
 from .home import DATABASE, prefect_home
+from .retrying import Retrying
 
 PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 USUAL_PORT = 4200
@@ -24,7 +25,7 @@ PRIVACY = {
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
 RECORDING = {
-    # A request that meets one of these services' writes in SQLite is retried 2 s later, so they write seldom.
+    # A request that meets one of these services' writes in SQLite must start again, so they write seldom.
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
     # Whole seconds: Prefect rounds this down, and at 0 it spins.
@@ -126,7 +127,7 @@ def serve(host: str = "127.0.0.1", port: str | None = None) -> None:
                     unfinished.unlink(missing_ok=True)
                     print(f"http://{reached_at}:{listener.getsockname()[1]}/api", file=answer, flush=True)
 
-    app = Guard(create_app(ephemeral=port is None, final=True), bool(os.environ.get(PASSWORD)))
+    app = Guard(Retrying(create_app(ephemeral=port is None, final=True)), bool(os.environ.get(PASSWORD)))
     server = Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
 
     def follow_parent() -> None:

@@ -1,5 +1,6 @@
 """Tell the files that are whole from those that are still being written."""
 
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -41,7 +42,7 @@ def still_arriving(files: Sequence[File], settle_seconds: float) -> list[File]:
         return []
     newest = max((own[1] for own in stamps.values() if own), default=0)
     if (wait := min(settle_seconds, newest + settle_seconds - time.time())) > 0:
-        announce("new files", f"waiting {wait:.0f} s, to see whether any is still being written")
+        announce("new files", f"waiting {math.ceil(wait)} s, to see whether any is still being written")
         time.sleep(wait)
     writing = open_for_writing()
     return [

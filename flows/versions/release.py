@@ -56,8 +56,8 @@ class Release:
         for name in self.waiting:
             announce(name, "is still being written, and waits for the next build")
         # Without a file that the last version had, the next would lose its documents.
-        if (files and len(arriving) == len(files)) or any(name in known for name in self.waiting):
-            raise NotYet(f"Nothing was built, since {', '.join(self.waiting[:3])} is still being written.")
+        if needed := [name for name in self.waiting if name in known or len(arriving) == len(files)]:
+            raise NotYet(f"Nothing was built, since {needed[0]} is still being written.")
         self.inputs = {file.name: file.fingerprint for file in files if file not in arriving}
         self.paths = {file.path for file in files if file not in arriving}
 
