@@ -32,8 +32,3 @@ def read_index(path: Path) -> tuple[np.ndarray, np.dtype]:
     with path.open("rb") as file:
         _, _, code, count, _ = HEADER.unpack(file.read(HEADER.size))
         return np.frombuffer(file.read(4 * count), "<i4"), DTYPES[code]
-
-
-def read_tokens(path: Path) -> np.ndarray:
-    _, dtype = read_index(path.with_suffix(".idx"))
-    return np.asarray(np.memmap(path.with_suffix(".bin"), dtype, "r"))

@@ -1,6 +1,7 @@
 """The stages of curation. Each says what its result depends on, and imports its work only to do it."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -60,6 +61,8 @@ def deduplicate(workspace: Workspace, config: Dedup, documents: Artifact) -> Art
 
 def apply_heuristics(workspace: Workspace, config: Heuristics, documents: Artifact) -> Artifact:
     words = find_file(config.dirty_words or str(FILTERS / "dirty_words.txt"))
+    if config.dirty_words:  # The number is the version of how a user's list is read.
+        words = replace(words, fingerprint=digest(words.fingerprint, 2))
     step = Step("heuristics", 2, config.keyed(), {"documents": documents.key, "words": words.fingerprint})
     return over_shards(workspace, "heuristics", step, ".filters.heuristics", documents, config, words)
 

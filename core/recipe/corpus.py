@@ -11,8 +11,8 @@ from .reading import Extraction, Reading
 
 
 def read_codes(value: object) -> object:
-    codes = value.replace(",", " ").split() if isinstance(value, str) else value
-    return sorted({str(code).lower() for code in codes}) if isinstance(codes, list | tuple) else codes
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return sorted(set(text.replace(",", " ").lower().split())) if isinstance(text, str) else value
 
 
 class Language(Section):

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from charset_normalizer import from_bytes
-
 from ...core.errors import UserError
-from ...core.files import open_file
+from ...core.files.text import read_text
 from ...core.inputs import find_file
 from ...core.recipe.classifiers import Labelling
 
@@ -29,11 +27,8 @@ def read_instructions(name: str, folder: Path) -> str:
     shipped = {path.stem: path for path in folder.glob("*.txt")}
     if name not in shipped and "://" not in name and not Path(name).is_file():
         raise UserError(f'The rubric "{name}" is neither a file nor one of {", ".join(sorted(shipped))}.')
-    with open_file(find_file(str(shipped.get(name, name)))) as file:
-        data = file.read(LONGEST + 1)
-    instructions = "\n".join(str(from_bytes(data).best() or "").strip().splitlines())
-    if not instructions or len(data) > LONGEST:
-        raise UserError(f"{name} should be a text of under {LONGEST >> 10} KB that says how to grade.")
+    if not (instructions := read_text(find_file(str(shipped.get(name, name))), LONGEST).strip()):
+        raise UserError(f"{name} is empty. It should be a text that says how to grade.")
     return instructions
 
 

@@ -45,7 +45,7 @@ def import_examples(workspace: Workspace, config: Examples, names: Sequence[str]
     """From tables of texts with labels, or from the output of labelling."""
     inside = [Path(name, labelling.LABELS) for name in names]
     inputs = find_inputs(workspace, [str(p) if p.is_file() else name for name, p in zip(names, inside, strict=True)])
-    step = Step("examples", 1, config.keyed("documents") | {"limit": limit}, {"files": inputs.key})
+    step = Step("examples", 2, config.keyed("documents") | {"limit": limit}, {"files": inputs.key})
     return workspace.build("examples", step, lambda d: examples.from_files(inputs.files(), config, limit, d.path))
 
 

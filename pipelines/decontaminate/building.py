@@ -16,6 +16,7 @@ from ...core.errors import UserError
 from ...core.files import File
 from ...core.recipe.classifiers import Decontamination
 from ...core.records import read_records
+from ...core.records.reading import tables_among
 from ...core.records.rows import texts_in
 from ...core.storage import write_json
 from ..arrays import bounds_of, owners
@@ -65,7 +66,8 @@ def telling_ngrams(words: Segments, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def build(tests: Sequence[File], training: Sequence[File], config: Decontamination, folder: Path) -> Outcome:
-    files = [*tests, *training]
+    tests = tables_among(tests)
+    files = [*tests, *tables_among(training)]
     table, places, benchmarks = read_fields(files, config.columns)
     words, examples = segment(table["text"]), table["example"].to_numpy()
     (hashes, starts), bounds = telling_ngrams(words, config.ngram), words.text_words

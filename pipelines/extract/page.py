@@ -18,7 +18,7 @@ from .result import Extracted, Unparseable
 from .selection import select
 
 # Raise it with every change to the code that changes a text or its spans.
-VERSION = 3
+VERSION = 4
 ASCIIMATH = re.compile(rb"<script [^>]{0,200}?(?:(?i:asciimath)|config=(?:TeX-MML-)?AM_)")
 
 

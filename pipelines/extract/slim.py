@@ -139,11 +139,14 @@ def copy_page(html: Bytes, size: int, known: Table, out: Bytes, tags: Table) -> 
         initial = html[at + 1 + closing] | 32
         if (initial < ord("a")) | (initial > ord("z")):
             written = copy(html, text, at, out, written)
+            # Once there is text, a line break after a comment parts two words, and is no indentation.
+            previous *= skip_spaces(html, text, at) == at
             if (closing == 1) | (html[at + 1] == BANG) | (html[at + 1] == QUERY):
                 at = end_of_comment(html, at, size)
             elif at < size:
                 # As an entity, it cannot join what follows a comment to make a tag.
                 at, written = at + 1, copy(LESS_ENTITY, zero, zero + len(LESS_ENTITY), out, written)
+                previous = zero
             continue
         name, name_end = read_name(html, at + 1 + closing)
         is_known = known[name % SLOTS, 0] == name

@@ -1,6 +1,7 @@
 """Drop the pages that the user's lists name, by domain or by URL."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -23,13 +24,20 @@ from .sites import hosts_of
 
 def compile_list(file: File, kind: str, artifacts: Path) -> Artifact:
     def work(draft: Draft) -> Outcome:
-        found = list(read_entries(file, parse_domain if kind == "domain" else parse_url, kind))
+        passed: list[str] = []
+        found = list(read_entries(file, parse_domain if kind == "domain" else parse_url, kind, passed))
         places, entries = [place for place, _ in found], [entry for _, entry in found]
         prefixes = [entry[:-1] if entry.endswith("*") else None for entry in entries]
         columns = {"key": hashes(entries), "place": pa.array(places, pa.string())}
         table = pa.table(columns | {"prefix": pa.array(prefixes, pa.string())})
         write_table(draft.path / "list.parquet", table.sort_by("key"))
-        return {"metrics": {"entries": len(entries)}}
+        return {
+            "metrics": {
+                "entries": len(entries),
+                "passed_over": len(passed),
+                "first_passed_over": next(iter(passed), None),
+            }
+        }
 
     return ensure(artifacts, Step("block-list", 1, {"kind": kind}, {"file": file.fingerprint}), work)
 
@@ -65,6 +73,14 @@ class BlockList:
     kind: str
     compiled: Artifact
 
+    def notices(self) -> Iterator[str]:
+        found = self.compiled.metrics
+        if not found["entries"]:
+            yield f"{self.name}: it lists no {self.kind}, and blocks nothing."
+        if count := found.get("passed_over"):
+            first = found["first_passed_over"]
+            yield f"{self.name}: {count:,} rule(s) block no whole site, and are passed over. The first is at {first}."
+
     def places(self, urls: pa.ChunkedArray) -> pa.Array:
         """For each URL, the place in the list that blocks it, or null."""
         listed = read_compiled(self.compiled.path)
@@ -90,6 +106,5 @@ def run(jobs: Jobs, shards: list[Shard], domains: list[File], urls: list[File]) 
     files = [*((file, "domain") for file in domains), *((file, "URL") for file in urls)]
     lists = [BlockList(file.name, kind, compile_list(file, kind, jobs.workspace.artifacts)) for file, kind in files]
     counts = jobs.run("shards", partial(block_shard, lists, jobs.draft), shards)
-    empty = (own for own in lists if not own.compiled.metrics["entries"])
-    notices = [f"{own.name}: it lists no {own.kind}, and blocks nothing." for own in empty]
+    notices = [notice for own in lists for notice in own.notices()]
     return {"counts": conclude(jobs.draft, "the block lists", shards, counts), "notices": notices}

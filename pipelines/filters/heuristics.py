@@ -37,6 +37,16 @@ def read_words(file: File) -> tuple[str, ...]:
     return tuple(entry for _, entry in read_list(file))
 
 
+def check_words(file: File) -> list[str]:
+    """A bad list should fail before any job. This gives the notices about a good one."""
+    passed: list[str] = []
+    list(read_list(file, passed))
+    if not passed:
+        return []
+    cause = "are mostly symbols, which matching ignores, and are passed over"
+    return [f"{file.name}: {len(passed):,} word(s) {cause}. The first is at {passed[0]}."]
+
+
 def measure_rows(ledger: Ledger, rules: dict[LineRules, np.ndarray], words: File, wanted: np.ndarray) -> pa.Table:
     """`rules` has a mask of the rows that each holds for."""
     tables, order, dirty = [], [], read_words(words)
@@ -94,7 +104,7 @@ class HeuristicFilter:
 
 
 def run(jobs: Jobs, shards: list[Shard], config: Heuristics, words: File) -> Outcome:
-    read_words(words)
+    notices = check_words(words)
     folder, count = jobs.draft.scratch, partitions_for(sum(shard.rows for shard in shards), SITE_BYTES)
     sites = Sites(Exchange(folder / "sites", len(shards), count), Exchange(folder / "shares", count, len(shards)))
     step = HeuristicFilter(config, jobs.share(words), jobs.draft, References(folder / "words"), sites)
@@ -104,4 +114,5 @@ def run(jobs: Jobs, shards: list[Shard], config: Heuristics, words: File) -> Out
     jobs.run("pooling", call, pooling)
     sites.shares.deliver(jobs)
     counts, lines = zip(*jobs.run("filtering", step.decide, shards), strict=True)
-    return {"counts": conclude(jobs.draft, "the heuristics", shards, counts), "metrics": {"lines_removed": sum(lines)}}
+    metrics = {"lines_removed": sum(lines)}
+    return {"counts": conclude(jobs.draft, "the heuristics", shards, counts), "metrics": metrics, "notices": notices}

@@ -22,7 +22,9 @@ def herder(capsys, tmp_path, monkeypatch):
     monkeypatch.setattr(fasttext_training, "LINES", 3000)
 
     def run(*arguments, fails=None, plain=False):
-        code = main(["classifier", *map(str, arguments), "--set=engine.runner=FnApiRunner", *["--json"] * (not plain)])
+        # A transformer would have workers started for it, each of which imports torch.
+        engine = ["--set=engine.runner=FnApiRunner"] * (arguments[0] == "score")
+        code = main(["classifier", *map(str, arguments), *engine, *["--json"] * (not plain)])
         out, errors = capsys.readouterr()
         assert code == (2 if fails else 0) and re.search(fails or "", errors), errors
         return out if fails or plain else json.loads(out)
@@ -139,7 +141,7 @@ def test_mistakes_are_named(herder, jsonl, graded):
     out = ["--out", "out"]
     herder("train", "--reference", "a", *out, fails="either --data, or --reference and --crawl")
     herder("train", "--data", jsonl("a.jsonl", [{"text": "a", "grade": 1}]), *out, fails="line 1.*has: text, grade")
-    herder("train", "--data", jsonl("a.jsonl", [*graded, {"text": "a", "score": "2,5"}]), *out, fails="line 121.*'2,5'")
+    herder("train", "--data", jsonl("a.jsonl", [*graded, {"text": "a", "score": "2,500"}]), *out, fails="121.*'2,500'")
     herder("train", "--data", jsonl("a.jsonl", graded[::6]), *out, fails="two different labels")
     herder("label", "a.jsonl", *out, fails="with --model")
     herder("label", "a.jsonl", "--model", "m", "--rubric", "qualty", *out, fails="one of code, math, quality, topic")

@@ -22,7 +22,7 @@ def corpus(tmp_path_factory):
         {"id": "blank", "text": ""},
     ]
     (folder / "pages.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    options = ["--out", folder / "out", "--workspace", folder / "work", "--set", "engine.runner=FnApiRunner"]
+    options = ["--out", folder / "out", "--workspace", folder / "work"]
     assert main(["corpus", str(folder / "pages.jsonl"), *map(str, options)]) == 0
     return folder / "out"
 

@@ -16,7 +16,13 @@ these give most water house river garden morning little before through between s
 
 @pytest.fixture(scope="package")
 def workspace(tmp_path_factory):
-    with Workspace(tmp_path_factory.mktemp("workspace"), Engine(workers=2)) as workspace:
+    with Workspace(tmp_path_factory.mktemp("workspace")) as workspace:
+        yield workspace
+
+
+@pytest.fixture(scope="package")
+def with_workers(tmp_path_factory):
+    with Workspace(tmp_path_factory.mktemp("workers"), Engine(workers=2)) as workspace:
         yield workspace
 
 

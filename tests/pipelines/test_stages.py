@@ -20,20 +20,27 @@ from herder.pipelines.stages import curate
 from herder.pipelines.tokens.stages import make_tokenizer, tokenize
 
 
-def test_the_example_crawl_gives_the_same_bytes_with_any_workers_and_runner(workspace, tmp_path, contents):
+def test_the_example_crawl_gives_the_same_bytes_with_any_workers_and_runner(
+    workspace, with_workers, build, sentences, tmp_path, contents
+):
     def built(where):
         corpus = curate(where, recipe.corpus)
-        return corpus, contents(corpus) | contents(
-            tokenize(where, corpus, make_tokenizer(where, recipe.tokenizer, corpus))
-        )
+        tokens = tokenize(where, corpus, make_tokenizer(where, recipe.tokenizer, corpus))
+        return corpus, contents(corpus) | contents(tokens)
 
-    recipe = load_recipe("quickstart")
+    # Every optional step is on, so that each is seen to work in other processes.
+    earlier = build([{"id": "earlier", "text": sentences()}]).corpus.path
+    (tmp_path / "blocked.txt").write_text("https://mirror.example/3")
+    steps = {"block": {"urls": str(tmp_path / "blocked.txt")}, "dedup": {"minhash": {"against": [str(earlier)]}}}
+    steps |= {"quality": {"top": 0.9}, "decontamination": {"benchmarks": str(tmp_path / "part-0.jsonl")}}
+    recipe = load_recipe("quickstart", [{"corpus": steps}])
     corpus, expected = built(workspace)
-    for number, engine in enumerate([Engine(workers=1), Engine(workers=5), Engine(runner="FnApiRunner")]):
+    assert built(with_workers)[1] == expected
+    for number, engine in enumerate([Engine(workers=3), Engine(runner="FnApiRunner")]):
         with Workspace(tmp_path / str(number), engine) as other:
             assert built(other)[1] == expected
     planted = {"non_200", "not_html", "duplicate_url", "duplicate", "near_duplicate", "too_short", "few_letters"}
-    assert planted <= corpus.counts["dropped"].keys()
+    assert planted | {"blocked_url", "low_quality"} <= corpus.counts["dropped"].keys()
     assert corpus.metrics["domains"].keys() == {"general", "math", "code", "multilingual"}
     opened = datasets.load_dataset(str(corpus.path / "documents"), split="train", cache_dir=tmp_path / "cache")
     assert len(opened) == corpus.counts["kept"]
@@ -59,14 +66,9 @@ def test_a_rebuild_scores_only_what_is_new_or_changed_and_equals_a_full_one(
 
     assert made_by(files[:2])[0]["measures"] == 10
     made, grown = made_by(files)
-    assert [made[name] for name in ("text", "languages", "fingerprints", "personal-data", "measures")] == [
-        5,
-        5,
-        5,
-        5,
-        11,
-    ]
-    assert made_by(files, where=Workspace(tmp_path / "new", Engine(runner="FnApiRunner")))[1] == grown
+    assert [made[name] for name in ("text", "languages", "fingerprints", "personal-data")] == [5] * 4
+    assert made["measures"] == 11
+    assert made_by(files, where=Workspace(tmp_path / "new"))[1] == grown
     assert not made_by(files, "corpus.heuristics.min_words=51", "corpus.dedup.minhash.threshold=0.8")[0]
 
 
@@ -77,14 +79,14 @@ def test_a_trial_estimates_the_whole_build(workspace, sentences, jsonl, tokenize
     assert plan(recipe, workspace.root)["estimate"] is None
     build_corpus(workspace, load_recipe(None, [*settings, "corpus.limit=500"]))
     estimate = plan(recipe, workspace.root)["estimate"]
-    with Workspace(workspace.root / "whole", Engine(runner="FnApiRunner")) as whole:
+    with Workspace(workspace.root / "whole") as whole:
         corpus, tokens = build_corpus(whole, recipe)
     assert (estimate["trial_records"], estimate["documents"]) == (500, pytest.approx(corpus.counts["kept"], rel=0.02))
     assert estimate["tokens"] == pytest.approx(tokens.metrics["tokens"], rel=0.02)
     assert estimate["disk_bytes"] == pytest.approx(sum(file_sizes(whole.artifacts).values()), rel=0.3)
 
 
-def test_a_job_runs_in_other_processes_and_resumes_by_shard(workspace, tmp_path):
+def test_a_job_runs_in_other_processes_and_resumes_by_shard(with_workers, tmp_path):
     def visit(folder, number):
         if (folder / f"fail-{number}").exists():
             raise UserError(f"Shard {number} is bad.")
@@ -92,7 +94,7 @@ def test_a_job_runs_in_other_processes_and_resumes_by_shard(workspace, tmp_path)
             file.write("x")
         return os.getpid()
 
-    jobs = Jobs(workspace, Draft(tmp_path))
+    jobs = Jobs(with_workers, Draft(tmp_path))
     Path(tmp_path / "fail-5").touch()
     with pytest.raises(UserError, match=r"^Shard 5 is bad\.$"):
         jobs.run("visits", partial(visit, tmp_path), range(8))

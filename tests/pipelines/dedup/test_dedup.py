@@ -6,7 +6,6 @@ import pytest
 import xxhash
 
 from herder.core.errors import UserError
-from herder.core.recipe.schema import Engine
 from herder.core.workspace import Workspace
 from herder.pipelines.dedup.urls import normalise
 
@@ -91,7 +90,7 @@ def test_many_partitions_and_relays_give_what_one_does(build, prose, tmp_path, m
     monkeypatch.setattr("herder.pipelines.exchange.DIRECT_READS", 2)
     monkeypatch.setattr("herder.pipelines.read.writing.GROUP_ROWS", 20)
     monkeypatch.setattr("herder.pipelines.ingest.SHARD_ROWS", 40)
-    cut = build(rows, ONLY, where=Workspace(tmp_path / "cut", Engine(runner="FnApiRunner")))
+    cut = build(rows, ONLY, where=Workspace(tmp_path / "cut"))
     assert len(cut.corpus.files("ledger")) > 3
     assert (cut.kept, cut.fates) == (whole.kept, whole.fates)
 

@@ -89,7 +89,7 @@ def test_a_url_keeps_its_commas(tmp_path):
 
 
 def test_domains_block_their_subdomains_and_urls_their_page(build, sentences, tmp_path):
-    (tmp_path / "domains").write_text("bad.org\nbücher.de\n.xxx\n")
+    (tmp_path / "domains").write_text("bad.org\nbücher.de\n.xxx\n@@||notbad.org^")
     (tmp_path / "urls").write_text("https://www.a.org/one/\na.org/users/*\na.org/users/ann*\nhttp://a.org/p?id=1\n")
     blocked = {
         "blocked_domain": ["http://bad.org", "https://u@WWW.Bad.org.:8080/x", "http://xn--bcher-kva.de/", "//a.xxx/"],
@@ -101,3 +101,6 @@ def test_domains_block_their_subdomains_and_urls_their_page(build, sentences, tm
     built = build(rows, {"corpus": {"block": {name: str(tmp_path / name) for name in ("domains", "urls")}}})
     assert built.reasons == {f"at {url}": reason for reason, urls in blocked.items() for url in urls}
     assert built.scores["at //a.xxx/"]["cause"] == "it is listed in domains, line 3"
+    assert built.corpus.manifest["notices"] == [
+        "domains: 1 rule(s) block no whole site, and are passed over. The first is at line 4."
+    ]

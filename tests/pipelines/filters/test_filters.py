@@ -114,10 +114,11 @@ def test_a_host_that_is_dense_in_personal_data_goes_whole(build, sentences):
 
 
 def test_a_users_word_list_replaces_ours(build, sentences, tmp_path):
-    (tmp_path / "words.txt").write_bytes("\ufeffÄpfel\r\n\r\n# fruit only\r\nblood orange\r\n".encode())
+    (tmp_path / "words.txt").write_bytes("\ufeffÄpfel\r\n\r\n# fruit only\r\nblood orange\r\na$$".encode())
     texts = {word: f"{sentences()} {word} is {word} or {word}." for word in ("äpfel", "porn", "blood", "Blood-orange")}
     built = build(as_rows(texts), f"corpus.heuristics.dirty_words={tmp_path / 'words.txt'}")
     assert built.reasons == {"äpfel": "dirty_words", "Blood-orange": "dirty_words"}
+    assert re.fullmatch(r"words.txt: 1 word.* passed over. The first is at line 5.", *built.corpus.manifest["notices"])
 
 
 FILTERS = """
@@ -135,7 +136,7 @@ def broken(text):
 """
 
 
-def test_a_users_functions_filter_and_score(build, sentences, tmp_path):
+def test_a_users_functions_filter_and_score(build, with_workers, sentences, tmp_path):
     (file := tmp_path / "rules.py").write_text(FILTERS)
     rows = [{"id": id, "url": id, "text": sentences(), "rating": 3} for id in ("good", "shop")]
     rows += [
@@ -144,11 +145,11 @@ def test_a_users_functions_filter_and_score(build, sentences, tmp_path):
     ]
     rows += [{"id": "de", "text": " ".join(SENTENCES["de"]), "rating": 1}]
     scorer = {"function": f"{file}:stars", "min": 2, "languages": {"de": {"min": 0}}}
-    built = build(rows, {"corpus": {"filters": [f"{file}:no_rivers", scorer, f"{file}:named"]}})
+    built = build(rows, {"corpus": {"filters": [f"{file}:no_rivers", scorer, f"{file}:named"]}}, where=with_workers)
     assert built.reasons == {"wet": "no_rivers", "poor": "stars", "shop": "shop_in_en"}
     assert {id: row["stars"] for id, row in built.kept.items()} == {"good": 3, "de": 1}
     with pytest.raises(UserError, match=r"broken failed on \w+ of part-\d.jsonl. rules.py, line 12: ZeroDivisionError"):
-        build(rows, f"corpus.filters={file}:broken")
+        build(rows, f"corpus.filters={file}:broken", where=with_workers)
 
 
 def test_languages_are_kept_by_name_and_code_always(build, sentences):

@@ -13,8 +13,7 @@ from herder.core.artifacts import Source
 from herder.core.errors import UserError
 from herder.core.recipe.load import load_recipe
 from herder.core.recipe.mix import Mix, Tokenizer
-from herder.core.recipe.schema import Engine
-from herder.core.tokens import read_index, read_tokens
+from herder.core.tokens import read_index
 from herder.core.workspace import Workspace
 from herder.pipelines.stages import curate
 from herder.pipelines.tokens.encoder import Encoder
@@ -34,7 +33,9 @@ def built(build, prose):
 def documents(tokens):
     for path in sorted((tokens.path / "tokens").glob("*.idx")):
         ids = pq.read_table(path.with_suffix(".parquet"))["id"].to_pylist()
-        yield from zip(ids, np.split(read_tokens(path), np.cumsum(read_index(path)[0])[:-1]), strict=True)
+        lengths, dtype = read_index(path)
+        tokens = np.fromfile(path.with_suffix(".bin"), dtype)
+        yield from zip(ids, np.split(tokens, np.cumsum(lengths)[:-1]), strict=True)
 
 
 def test_shards_decode_to_the_documents_and_typed_special_tokens_stay_text(workspace, built):
@@ -141,7 +142,7 @@ def test_a_grown_corpus_encodes_only_new_text_and_keeps_its_validation_documents
 
     def build(name, *files):
         settings = {"inputs": list(files), "reading": {"split_bytes": 30_000}, "heuristics": None, "quality": None}
-        with Workspace(tmp_path / name, Engine(runner="FnApiRunner")) as workspace:
+        with Workspace(tmp_path / name) as workspace:
             corpus = curate(workspace, load_recipe(None, [{"corpus": settings}]).corpus)
             tokens = tokenize(
                 workspace, corpus, make_tokenizer(workspace, Tokenizer(name=str(tokenizer_folder)), corpus)
