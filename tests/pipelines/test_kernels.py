@@ -18,8 +18,9 @@ def test_a_kernel_is_cached_until_what_it_takes_from_another_file_changes(tmp_pa
     def loaded(factor, term):
         (tmp_path / "stale_parts.py").write_text(PARTS.format(factor, term))
         twice = importlib.import_module("stale_kernel").twice
+        found = twice(1), bool(twice.stats.cache_hits)
         del sys.modules["stale_parts"], sys.modules["stale_kernel"]
-        return twice(1), bool(twice.stats.cache_hits)
+        return found
 
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from transformers import AutoModelForSequenceClassification, pipeline
 
-from herder.core import ranks
 from herder.core.errors import UserError
+from herder.core.lots import SAMPLE, cutoff, drawn, rank_keys
 from herder.core.recipe.schema import Engine
 from herder.core.workspace import Workspace
 from herder.pipelines.classify import devices
@@ -139,9 +139,8 @@ def test_a_wrong_label_or_model_is_named(build, rows, published, tmp_path):
 def test_a_top_share_holds_through_ties_and_signs_and_past_the_sample(count):
     chance = np.random.default_rng(0)
     scores, lots = chance.integers(-3, 4, count) / 2, chance.random(count)
-    keys = ranks.rank_keys(scores, lots)
-    kept = keys >= np.uint64(ranks.cutoff(keys[ranks.drawn(lots, count)], 0.6))
+    keys = rank_keys(scores, lots)
+    kept = keys >= np.uint64(cutoff(keys[drawn(lots, count)], 0.6))
     assert (
-        math.isclose(kept.mean(), 0.6, abs_tol=0.003 * (count > ranks.SAMPLE))
-        and scores[kept].min() >= scores[~kept].max()
+        math.isclose(kept.mean(), 0.6, abs_tol=0.003 * (count > SAMPLE)) and scores[kept].min() >= scores[~kept].max()
     )
