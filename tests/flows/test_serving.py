@@ -174,15 +174,49 @@ def test_a_browser_watches_a_scheduled_build_pick_up_a_new_file_and_complete(ser
     assert Counter(step["state_name"] for step in steps) == {"Completed": 1, "Cached": 2}
 
 
-def test_cancel_stops_every_child_within_ten_seconds_and_retry_goes_on(served, page, write_pages):
+@pytest.fixture
+def hold(served, write_pages, request):
+    """Add a file, and start a run that hangs in a worker's own child. Return the driver and all under it."""
     folder = served.project.folder
+    write_pages(folder / f"crawl/{request.node.name[-30:].strip(']').replace('[', '-')}.jsonl", 3)
     (folder / "hold").touch()
-    write_pages(folder / "crawl/third.jsonl", 3)
-    parameters = {"parameters": {"settings": ["publish.to=elsewhere"]}}
-    run = served.api.post(f"/deployments/{served.deployment['id']}/create_flow_run", json=parameters).json()
-    held = psutil.Process(int(eventually(lambda: (folder / "held").exists() and (folder / "held").read_text())))
-    driver = next(parent for parent in held.parents() if parent.ppid() == served.process.pid)
-    processes = [driver, *driver.children(recursive=True)]
+
+    def processes(parent):
+        held = psutil.Process(int(eventually(lambda: (folder / "held").exists() and (folder / "held").read_text())))
+        driver = next(own for own in held.parents() if own.ppid() == parent)
+        return [driver, *driver.children(recursive=True)]
+
+    yield processes
+    for name in ("hold", "held"):
+        (folder / name).unlink(missing_ok=True)
+
+
+def survivors(processes, seconds):
+    return [own for own in psutil.wait_procs(processes, timeout=seconds)[1] if own.status() != psutil.STATUS_ZOMBIE]
+
+
+def start(served, *settings):
+    parameters = {"parameters": {"settings": list(settings)}}
+    return served.api.post(f"/deployments/{served.deployment['id']}/create_flow_run", json=parameters).json()
+
+
+def cancel(served, run):
+    served.api.post(f"/flow_runs/{run['id']}/set_state", json={"state": {"type": "CANCELLING"}}).raise_for_status()
+
+
+def states_of(served, run):
+    """Of all the flow runs and steps that belong with this one."""
+    tags = {"tags": {"all_": served.api.get(f"/flow_runs/{run['id']}").json()["tags"]}}
+    found = [
+        own
+        for kind in ("flow", "task")
+        for own in served.api.post(f"/{kind}_runs/filter", json={f"{kind}_runs": tags}).json()
+    ]
+    return {own["state_name"] for own in found}
+
+
+def test_cancel_stops_every_child_within_ten_seconds_and_the_run_resumes(served, page, hold):
+    run, processes = start(served, "publish.to=elsewhere"), hold(served.process.pid)
 
     def progress():
         found = served.api.post("/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run["id"]]}}}).json()
@@ -193,26 +227,51 @@ def test_cancel_stops_every_child_within_ten_seconds_and_retry_goes_on(served, p
     page.get_by_role("button", name="Open menu").click()
     page.get_by_role("menuitem", name="Cancel").click()
     page.get_by_role("button", name="Cancel Flow Run").click()
-    _, alive = psutil.wait_procs(processes, timeout=10)
-    assert len(processes) > 3 and not [own for own in alive if own.status() != psutil.STATUS_ZOMBIE]
-    eventually(lambda: served.runs("Cancelled", id={"any_": [run["id"]]}))
-    assert not served.runs("Running", tags={"all_": served.api.get(f"/flow_runs/{run['id']}").json()["tags"]})
+    assert len(processes) > 3 and not survivors(processes, 10)
+    page.goto("about:blank")
+    eventually(lambda: states_of(served, run) == {"Completed", "Cancelled"}, 20)
 
-    (folder / "hold").unlink()
-    page.reload()
-    page.get_by_role("button", name="Open menu").click()
-    page.get_by_role("menuitem", name="Retry").click()
-    page.get_by_role("button", name="Retry").click()
-    eventually(lambda: page.goto("about:blank") or served.runs("Published", id={"any_": [run["id"]]}))
+    (served.project.folder / "hold").unlink()
+    retry = {"state": {"type": "SCHEDULED", "name": "AwaitingRetry"}}
+    served.api.post(f"/flow_runs/{run['id']}/set_state", json=retry).raise_for_status()
+    eventually(lambda: served.runs("Published", id={"any_": [run["id"]]}))
     cancelled, resumed = [own for own in read_runs(served.project.workspace) if own["recipe"] == "weekly"][-2:]
-    assert cancelled["state"] == "cancelled" and (folder / "elsewhere/latest/documents").is_dir()
+    assert cancelled["state"] == "cancelled" and (served.project.folder / "elsewhere/latest/documents").is_dir()
     assert [step["cached"] for step in resumed["steps"][:3]] == [True, True, False]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("direct", [True, False])
+def test_cancelling_a_subflow_stops_the_whole_run(direct, served, hold):
+    process = served.project.start("run", "weekly.yaml") if direct else start(served)
+    processes = hold(os.getpid() if direct else served.process.pid)
+    [corpus] = served.runs("Running", name={"any_": ["corpus"]})
+    cancel(served, corpus)
+    assert not survivors(processes, 10)
+    eventually(lambda: states_of(served, corpus) <= {"Completed", "Cached", "Cancelled"}, 20)
+    assert not direct or "is cancelled" in process.communicate()[1]
+
+
+@pytest.mark.slow
+def test_a_killed_run_is_reported(served, hold, webhook):
+    run, processes = start(served), hold(served.process.pid)
+    processes[0].kill()
+    eventually(lambda: [told for told in webhook.bodies if told["subject"] == "herder: weekly failed"])
+    eventually(lambda: states_of(served, run) <= {"Completed", "Cached", "Crashed"}, 20)
+    assert not survivors(processes, 10)
+
+
+@pytest.mark.slow
+def test_plain_cron_notifies_of_a_mistake_that_comes_before_any_step(served, webhook):
+    process = served.project.start("run", "weekly.yaml", "--set", "corpus.inputs=gone")
+    assert "matches no file" in process.communicate()[1] and process.returncode == 2
+    assert [told for told in webhook.bodies if "gone matches no file" in told["body"]]
+
+
 def test_other_sites_cannot_use_the_dashboard(served):
-    start = f"/deployments/{served.deployment['id']}/create_flow_run"
+    path = f"/deployments/{served.deployment['id']}/create_flow_run"
     for header in ({"Origin": "http://other.example"}, {"Origin": "null"}, {"Host": "rebound.example"}):
-        assert served.api.post(start, json={}, headers=header).status_code == 403
+        assert served.api.post(path, json={}, headers=header).status_code == 403
     assert "default-src 'self'" in httpx.get(served.url).headers["content-security-policy"]
     server = next(own for own in psutil.Process(served.process.pid).children() if "dashboard" in str(own.cmdline()))
     assert {own.laddr.ip for own in server.net_connections() if own.status == "LISTEN"} == {"127.0.0.1"}
@@ -229,7 +288,7 @@ def test_it_stops_with_all_its_processes(served):
     processes = psutil.Process(served.process.pid).children(recursive=True)
     served.process.send_signal(signal.SIGINT)
     assert served.process.wait(30) == 0
-    assert not [own for own in psutil.wait_procs(processes, timeout=5)[1] if own.status() != psutil.STATUS_ZOMBIE]
+    assert not survivors(processes, 5)
 
 
 @pytest.mark.slow
