@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shlex
 import shutil
 import tempfile
@@ -13,8 +12,8 @@ from pathlib import Path
 
 from .secrecy import scrub
 
-# Rust, C++, SQLite and other processes pass on the system's words, but not its error.
-NO_ROOM = re.compile("|".join([os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full"]))
+# Rust, C++ and other processes pass on the system's words, but not its error. SQLite and NumPy have their own.
+NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full", "Not enough free space")
 # A failed write may have given back a little.
 FULL_BYTES = 1 << 20
 
@@ -41,7 +40,8 @@ def plain_errors(workspace: Path | None = None, out: Path | None = None) -> Iter
         told = "".join(traceback.format_exception(error))
         folders = [folder for folder in (workspace, out) if isinstance(folder, Path)]
         # A `UserError` may be quoting a server, whose disk is not ours.
-        if (NO_ROOM.search(told) and not isinstance(error, UserError)) or any(map(is_full, folders)):
+        said = not isinstance(error, UserError) and any(words in told for words in NO_ROOM)
+        if said or any(map(is_full, folders)):
             raise DiskFull(full_disk(error, folders)) from None
         if not isinstance(error, UserError) and scrub(told) != told:
             raise RuntimeError(f"With its secrets left out, the error was:\n{scrub(told)}") from None

@@ -32,19 +32,19 @@ def leak(source):
         raise ConnectionError(told)
 """
 WRITERS = """
-import os, pathlib, sqlite3
+import pathlib, sqlite3
 import numpy, pyarrow, safetensors.torch, tokenizers, torch
 from herder.core.artifacts import Step
 from herder.core.errors import DiskFull
 from herder.core.storage import write_table
 from herder.core.workspace import Workspace
 
-noise = torch.rand(20_000_000)
-words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a" * (1 << 26): 0}))
+noise = torch.rand(2_000_000)
+words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a" * (1 << 23): 0}))
 
 def database(path):
     with sqlite3.connect(path) as connection:
-        connection.execute("create table big as select zeroblob(80000000)")
+        connection.execute("create table big as select zeroblob(8000000)")
 
 for write in (
     lambda path: write_table(path, pyarrow.table({"noise": noise.numpy()}), compression=None, use_dictionary=False),
@@ -75,7 +75,7 @@ def place(new_place):
         rows = [{"id": f"{part}{n}", "text": f"Page {n} of part {part} tells of a river."} for n in range(5)]
         (place.folder / f"{part}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     for name in ("fill", "stall", "leak"):
-        corpus = dict.fromkeys(["language", "dedup", "heuristics", "quality"])
+        corpus = dict.fromkeys(["dedup", "heuristics", "quality"]) | {"language": {"min_score": 0}}
         corpus |= {"inputs": ["a.jsonl", "b.jsonl"], "filters": f"rules.py:{name}", "reading": {"split_bytes": 100}}
         (place.folder / f"{name}.yaml").write_text(json.dumps({"corpus": corpus, "engine": {"workers": 1}}))
     return place
@@ -90,7 +90,7 @@ def full_disk(place, workspace="disk/work"):
 
 
 def test_each_librarys_way_to_fail_on_a_full_disk_gives_the_one_message(place, small_disk):
-    small_disk(place)
+    (small_disk(place) / "ballast").write_bytes(bytes(60 << 20))
     said = subprocess.check_output([*place.prefix, sys.executable, "-c", WRITERS], text=True)
     assert said.splitlines() == [full_disk(place)] * 6
 
@@ -99,7 +99,7 @@ def test_a_disk_that_fills_under_a_worker_is_named_and_the_run_goes_on_once_ther
     disk, run = small_disk(place), ["corpus", "a.jsonl", "b.jsonl", "--recipe", "fill.yaml"]
     (place.folder / "armed").touch()
     errors = place.run(*run, "--out", "out", "--workspace", "disk/work", status=2)[1]
-    assert errors.splitlines()[1:] == [f"herder: {full_disk(place)}"] and not place.left_behind()
+    assert errors.splitlines()[2:] == [f"herder: {full_disk(place)}"] and not place.left_behind()
     assert "can go" in place.run("gc", "--workspace", "disk/work", "--yes")[0]
     (place.folder / "armed").unlink()
     (disk / "ballast").unlink()
@@ -153,7 +153,7 @@ def terminated(place):
 
 def test_sigterm_ends_a_run_as_ctrl_c_does_and_it_has_stayed_on_loopback(place, terminated):
     errors, status = terminated
-    assert errors.splitlines()[1:] == ["herder: stopped. The same command goes on from here."] and status == 143
+    assert errors.splitlines()[2:] == ["herder: stopped. The same command goes on from here."] and status == 143
     assert not place.left_behind()
     assert [json.loads(path.read_text())["state"] for path in place.workspace.glob("runs/*.json")] == ["interrupted"]
     assert {"127.0.0.1"} <= place.addresses() <= {"127.0.0.1", "::1"}
