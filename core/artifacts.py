@@ -91,9 +91,13 @@ class Artifact:
 
     @property
     def damage(self) -> str | None:
-        if (own := damage_in(self.path)) or not (texts := self.texts()):
+        if own := damage_in(self.path):
             return own
-        found = read_each(partial(damage_in, reread_bytes=REREAD_BYTES // len(texts)), texts)
+        try:
+            texts = self.texts()
+        except (FileNotFoundError, ValueError):
+            return "shards.json cannot be read"
+        found = read_each(partial(damage_in, reread_bytes=REREAD_BYTES // max(1, len(texts))), texts)
         return next((f"in text/{text.name}, {own}" for text, own in zip(texts, found, strict=True) if own), None)
 
     def texts(self) -> list[Path]:

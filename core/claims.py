@@ -100,7 +100,7 @@ def claiming(root: Path, recipe: str, out: Path | None = None) -> Iterator[None]
     """One claim for all of a recipe's run: the dry run, the real one and the publishing."""
     claim, completed = Claim(root, out, recipe=recipe), False
     outer = recipe_claims.setdefault(str(root), claim)
-    with plain_errors(root, out):
+    with plain_errors(root, out, local_side(root)):
         try:
             yield
             completed = True

@@ -30,19 +30,22 @@ class DiskFull(UserError):
 
 
 @contextmanager
-def plain_errors(workspace: Path | None = None, out: Path | None = None) -> Iterator[None]:
-    """Tell a full disk as such, whichever library met it, and let no error carry a secret."""
+def plain_errors(workspace: Path | None = None, *others: Path | None) -> Iterator[None]:
+    """Tell a full disk as such, whichever library met it, and let no error carry a secret.
+
+    `others` are more folders that the work writes to.
+    """
     try:
         yield
     except DiskFull:
         raise
     except Exception as error:
         told = "".join(traceback.format_exception(error))
-        folders = [folder for folder in (workspace, out) if isinstance(folder, Path)]
+        folders = [folder for folder in (workspace, *others) if isinstance(folder, Path)]
         # A `UserError` may be quoting a server, whose disk is not ours.
         said = not isinstance(error, UserError) and any(words in told for words in NO_ROOM)
         if said or any(map(is_full, folders)):
-            raise DiskFull(full_disk(error, folders)) from None
+            raise DiskFull(full_disk(error, folders, workspace)) from None
         if not isinstance(error, UserError) and scrub(told) != told:
             raise RuntimeError(f"With its secrets left out, the error was:\n{scrub(told)}") from None
         raise
@@ -61,13 +64,12 @@ def is_full(folder: Path) -> bool:
     return free_bytes(folder) < FULL_BYTES
 
 
-def full_disk(error: Exception, folders: list[Path]) -> str:
+def full_disk(error: Exception, folders: list[Path], workspace: Path | None) -> str:
     """Most libraries do not say which file they were writing, so the fullest of our disks is named."""
     failed = getattr(error, "filename", None)
     if isinstance(failed, str) and not any(Path(failed).is_relative_to(folder) for folder in folders):
         fullest = Path(failed).parent
     else:
         fullest = min([*folders, Path(tempfile.tempdir or ".").absolute()], key=free_bytes)
-    collected = [folder for folder in folders if (folder / "artifacts").is_dir()]
-    how = f", perhaps with `herder gc --workspace {shlex.quote(str(collected[0]))}`" if collected else ""
+    how = f", perhaps with `herder gc --workspace {shlex.quote(str(workspace))}`" if workspace else ""
     return f"The disk that holds {fullest} is full. Finished work is kept: make room{how}, and run the command again."

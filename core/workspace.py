@@ -66,7 +66,7 @@ class Workspace:
         return recipe_claims.get(str(self.root), self.own_claim)
 
     def reserve(self, title: str, step: Step) -> None:
-        with plain_errors(self.root, self.out):
+        with plain_errors(self.root, self.out, local_side(self.root)):
             self.claim.add({"title": title, "stage": step.stage, "key": step.key})
 
     def share(self, name: Path | str, key: str) -> str:
@@ -84,7 +84,7 @@ class Workspace:
     def perform(self, visit: Visit, work: Work) -> None:
         started = time.monotonic()
         if not visit.cached:
-            with working_on(visit.title), plain_errors(self.root, self.out):
+            with working_on(visit.title), plain_errors(self.root, self.out, local_side(self.root)):
                 self.claim.share()
                 ensure(visit.artifact.path.parent.parent, visit.step, work, visit.spread)
         announce(visit.title, "cached" if visit.cached else f"{time.monotonic() - started:.1f} s")

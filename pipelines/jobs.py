@@ -1,5 +1,6 @@
 """A job calls one function on many shards. Each leaves a receipt, which is its result, its progress and its resume."""
 
+import logging
 import threading
 import time
 from collections import Counter
@@ -130,7 +131,7 @@ class Watch:
             for level, line in receipt["log"]:
                 log(f"{where}: {line}", level)
             if self.logged < LOGGED_ELEMENTS:
-                log(f"{where}: {receipt['seconds']:.2f} s")
+                log(f"{where}: {receipt['seconds']:.2f} s", logging.DEBUG)
             self.logged += 1
         return len(done)
 

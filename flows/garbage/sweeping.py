@@ -8,8 +8,9 @@ from typing import Any
 
 from ...core.claims import FOLDER, gate
 from ...core.manifests import MANIFEST
+from ...core.secrecy import scrub
 from ...core.storage import file_sizes, is_remote, local_side, remove_folder
-from .inventory import Entry, take_inventory
+from .inventory import Entry, is_linked, take_inventory
 from .marking import TEXT, find_garbage, unrecorded
 from .users import Users, keys_of
 
@@ -41,9 +42,11 @@ def describe(root: Path, garbage: list[Entry], entries: list[Entry], users: User
     notices = list(users.notices)
     if earlier := sum(bool(entry.made) and not entry.claimable for entry in doubtful):
         notices.append(f"{earlier:,} artifact(s) are always kept: an earlier herder made them, and noted no use.")
+    if linked := sum(map(is_linked, entries)):
+        notices.append(f"{linked:,} artifact(s) are kept because they lie behind a symbolic link.")
     total = sum(own["bytes"] for own in listed)
     return {
-        "workspace": str(root),
+        "workspace": scrub(str(root)),
         "garbage": listed,
         "bytes": total,
         "kept": len(entries) - len(garbage),
@@ -92,7 +95,7 @@ def forget(users: Users, left: set[str]) -> None:
     named_only_by_them = left - keys_of(users.current)
     for claim in users.superseded:
         last_word = claim["latest"] and claim["state"] != "published"
-        if "elsewhere" in claim and not last_word and not keys_of([claim]) & named_only_by_them:
+        if not last_word and not keys_of([claim]) & named_only_by_them:
             for root in {users.root, local_side(users.root)}:
                 for ending in ("json", "lock"):
                     (root / FOLDER / f"{claim['id']}.{ending}").unlink(missing_ok=True)

@@ -50,8 +50,8 @@ class Users:
         latest = max(whole, default=-1)
         for number, record in enumerate(records):
             live = record["state"] == "running" and not record.get("elsewhere")
-            if record.get("borrowed"):
-                wanted = live
+            if record.get("borrowed") and not live:  # That it was read says nothing of whether it is superseded.
+                wanted, record = False, record | {"steps": []}
             elif record["state"] in ENDS and number >= latest and not record["recipe"] and record["out"]:
                 wanted = self.may_exist(record)
             else:

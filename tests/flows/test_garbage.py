@@ -174,6 +174,8 @@ def test_of_an_earlier_herders_artifacts_only_those_go_that_a_run_record_superse
             with (record := RunRecord(root, "weekly")).running():
                 record.note(workspace.visits[0])
     shutil.rmtree(root / "claims")
+    borrow(next(root.glob("artifacts/thing/*/a single*")))
+    borrowed.pop(root).close(completed=False)
     assert "an earlier herder" in gc("--yes")["notices"][0] and held(root) == {"a single stage's", "new"}
 
 

@@ -13,11 +13,12 @@ import psutil
 import pytest
 
 import herder.pipelines
+from herder.cli.main import main
 from herder.core.errors import UserError
 from herder.core.publish import publish
 from herder.core.recipe.load import load_recipe
 from herder.core.recipe.schema import Engine
-from herder.core.storage import place
+from herder.core.storage import file_sizes, place
 from herder.core.workspace import Workspace
 from herder.flows.recipe import build_corpus
 from herder.pipelines.why import why
@@ -140,6 +141,23 @@ def test_s3_gives_the_same_bytes_though_a_worker_dies(cluster, recipe_for, s3, t
     (s3 / "out/documents/mine.txt").write_text("mine")
     with pytest.raises(UserError, match=r"holds documents/mine\.txt, which is not herder's"):
         publish(s3 / "out", {}, corpus.files())
+
+
+def test_on_s3_a_lost_text_is_made_again_and_gc_leaves_what_a_new_workspace_would_hold(recipe_for, s3, capsys):
+    def held(root):
+        return {tuple(name.split("/")[:2]) for name in file_sizes(root / "artifacts") if not name.endswith(".lock")}
+
+    def extract(root, *files):
+        assert main(["extract", *files, "--out", f"{root}-out", "--workspace", str(root)]) == 0
+        return held(root)
+
+    first, second = recipe_for().corpus.inputs
+    both = extract(root := s3 / "weekly", first) | (expected := extract(Path(first).with_name("new"), second))
+    assert extract(root, second) == both
+    assert main(["gc", "--workspace", str(root), "--yes"]) == 0
+    assert held(root) == expected
+    next(root.glob("artifacts/text/*/text.parquet")).unlink()
+    assert extract(root, second) == expected and "text.parquet is missing" in capsys.readouterr().err
 
 
 def test_a_shard_that_kills_every_worker_is_named(cluster, recipe_for, jsonl, sentences, tmp_path, monkeypatch):

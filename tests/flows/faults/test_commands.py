@@ -1,7 +1,6 @@
 """Whole commands, as programs, that meet a full disk, a signal, another run, or a library that quotes secrets."""
 
 import json
-import signal
 import subprocess
 import sys
 import threading
@@ -141,22 +140,29 @@ def test_two_runs_at_once_both_end_in_the_result_of_one_alone(finished, place):
     assert place.results("small") == finished.first_files and not place.left_behind()
 
 
-@pytest.fixture
-def terminated(place):
-    """A run with Prefect and a busy worker, to which SIGTERM has been sent."""
+@pytest.mark.parametrize(
+    "command",
+    ["corpus a.jsonl --out out --recipe stall.yaml", pytest.param("run stall.yaml", marks=pytest.mark.slow)],
+)
+def test_sigterm_ends_a_command_and_its_busy_worker_and_all_have_stayed_on_loopback(place, command):
     place.watch_network()
-    place.await_file(process := place.start("run", "stall.yaml"), "stalled", place.folder)
-    driver = next(own for own in place.processes() if own.name() == "herder")
-    driver.send_signal(signal.SIGTERM)
-    return process.communicate(timeout=120)[1], process.returncode
-
-
-def test_sigterm_ends_a_run_as_ctrl_c_does_and_it_has_stayed_on_loopback(place, terminated):
-    errors, status = terminated
-    assert errors.splitlines()[2:] == ["herder: stopped. The same command goes on from here."] and status == 143
-    assert not place.left_behind()
-    assert [json.loads(path.read_text())["state"] for path in place.workspace.glob("runs/*.json")] == ["interrupted"]
+    place.await_file(process := place.start(*command.split()), "stalled", place.folder)
+    next(own for own in place.processes() if own.name() == "herder").terminate()
+    errors = process.communicate(timeout=120)[1]
+    assert errors.splitlines()[2:] == ["herder: stopped. The same command goes on from here."]
+    assert process.returncode == 143 and not place.left_behind()
+    assert {json.loads(path.read_text())["state"] for path in place.workspace.glob("runs/*.json")} <= {"interrupted"}
     assert {"127.0.0.1"} <= place.addresses() <= {"127.0.0.1", "::1"}
+
+
+def test_a_model_server_ends_when_the_command_that_started_it_is_killed(place):
+    server = [sys.executable, "-m", "http.server", "--bind", "{host}", "{port}"]
+    program = f"from herder.core.serving import serve\nwith serve({server}, ''): input('ready')"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], cwd=place.folder, **pipes) as process:
+        assert process.stdout.read(5) == b"ready" and any("http.server" in own.cmdline() for own in place.processes())
+        process.kill()
+    assert not place.left_behind()
 
 
 @pytest.fixture
@@ -179,6 +185,7 @@ def leaks(place, *given):
     return [path for path in files if b"s3cret" in path.read_bytes()]
 
 
+@pytest.mark.slow
 def test_no_secret_of_a_failing_run_reaches_its_log_record_database_or_report(place, signed):
     place.environment |= {name: f"s3cret-{number}" for number, name in enumerate(KEYS)}
     (place.folder / "url").write_text(signed("a.jsonl"))
@@ -187,7 +194,8 @@ def test_no_secret_of_a_failing_run_reaches_its_log_record_database_or_report(pl
     assert "ConnectionError: ['***'" in errors and "s3cret" not in out + errors
     assert any(b"ConnectionError" in path.read_bytes() for path in place.workspace.glob("prefect/prefect.db*"))
     assert any(b"Asking with" in path.read_bytes() for path in place.workspace.rglob("done/*.json"))
-    assert not leaks(place, "url")
+    place.run("report", "--page", "report.html")
+    assert "ConnectionError" in (place.folder / "report.html").read_text() and not leaks(place, "url")
 
 
 def test_no_secret_reaches_an_output_or_a_message(place, signed, model_server, monkeypatch, capsys):
@@ -195,9 +203,18 @@ def test_no_secret_reaches_an_output_or_a_message(place, signed, model_server, m
     monkeypatch.setenv("JUDGE", "s3cret-key")
     url, seen = model_server(lambda _: (200, {"choices": [{"message": {"content": "Score: 3"}}]}))
     url = f"{url.replace('//', '//ann:s3cret-login@')}?api-key=s3cret-query"
-    label = ["classifier", "label", "--model", "judge", "--url", url, "--set=classifier.label.server.key_variable=JUDGE"]
+    label = [
+        "classifier",
+        "label",
+        "--model",
+        "judge",
+        "--url",
+        url,
+        "--set=classifier.label.server.key_variable=JUDGE",
+    ]
     assert main([*label, signed("a.jsonl"), "--out", "labels", IN_PROCESS]) == 0
     assert seen[0]["key"] == "Bearer s3cret-key" and (place.folder / "labels/manifest.json").exists()
+    assert main(["report", "labels", "--page", "report.html"]) == 0
     assert main([*label, signed("absent.jsonl"), "--out", "none"]) == 2
     assert main(["status", "--workspace", "unknown://ann:s3cret-login@host/work"]) == 2
     assert "s3cret" not in "".join(capsys.readouterr()) and not leaks(place)
