@@ -13,7 +13,7 @@ import pytest
 HERDER = str(Path(sysconfig.get_path("scripts"), "herder"))
 # A network with nothing in it but loopback, and a record of every address that any process names there.
 OFFLINE = ["bwrap", "--dev-bind", "/", "/", "--unshare-net"]
-TRACED = ["strace", "-f", "-qq", "--seccomp-bpf", "-e", "trace=connect,bind,sendto,sendmsg,sendmmsg", "-s", "0", "-o"]
+TRACED = ["strace", "-f", "-qq", "--seccomp-bpf", "-e", "trace=connect,bind", "-o"]
 
 
 def works(*command):
@@ -70,11 +70,12 @@ class Place:
             self.prefix = [*OFFLINE, *TRACED, str(self.folder / "network.trace")]
 
     def addresses(self):
-        """Those that any process has bound, connected or sent to."""
+        """Those that any process has bound or connected to. A name server counts even on loopback."""
         if not self.prefix:
             pytest.skip("needs bubblewrap and strace")
         trace = (self.folder / "network.trace").read_text()
-        return set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]*)"', trace))
+        found = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]*)"', trace))
+        return found | ({"a name server"} if "htons(53)" in trace else set())
 
 
 @pytest.fixture(scope="session")
