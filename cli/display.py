@@ -71,9 +71,10 @@ def summary(result: dict[str, Any], out: str, workspace: Path | None) -> None:
         table(*own)
     say()
     if version:
-        say(f"{tables.version_line(version)}\nVersion:   {nearby(version['path'])}")
+        path = version["path"] if "://" in version["path"] else Path(version["path"]).with_name("latest")
+        say(f"{tables.version_line(version)}\nCorpus:    {nearby(path)}")
     for name, key in (("documents", "corpus"), ("model", "model")):
-        if key in result:
+        if key in result and not (version and key == "corpus"):
             say(f"{name.capitalize() + ':':<11}{nearby(f'{out}/{name}')}")
     if "://" in out:  # Commands take a model only from a disk.
         return

@@ -7,6 +7,7 @@ from typing import Any
 from ..core.artifacts import MANIFEST
 from ..core.errors import UserError
 from ..core.publish import PRIVATE
+from ..core.recipe.editors import write_with_schema
 from ..core.recipe.load import PRESETS, preset_names
 from ..core.recipe.schema import Recipe
 from ..core.storage import file_names, local_side, place, read_json
@@ -23,7 +24,7 @@ def init_command(options: Namespace) -> None:
     if path.exists():
         raise UserError(f"{path} is already there. Name another folder.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes((PRESETS / f"{options.preset}.yaml").read_bytes())
+    write_with_schema(path, (PRESETS / f"{options.preset}.yaml").read_text("utf-8"))
     report(options, {"recipe": str(path)}, lambda _: print(f"Wrote {path}. Next: {command('plan', path)}"))
 
 

@@ -1,6 +1,7 @@
 """A recipe as a Prefect deployment, and one run of it."""
 
 import os
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,9 @@ from .job import begin, recipe_name, recorded
 from .orchestration import conduct, literal
 from .tables import version_line
 from .versions.release import NotYet
+
+stopping = threading.Event()
+"""Set in `herder serve` once it is told to stop. A run that ends then has not failed."""
 
 
 @dataclass(frozen=True)
@@ -50,16 +54,21 @@ class Deployment:
             """
             return self.run(settings, limit)
 
-        def tell(flow: Any, flow_run: Any, state: State) -> None:
+        return Flow(
+            recipe,
+            flow_run_name=literal(self.name),
+            persist_result=False,
+            on_failure=[self.tell],
+            on_crashed=[self.tell],
+        )
+
+    def tell(self, flow: Flow, flow_run: Any, state: State) -> None:
+        if not stopping.is_set():
             cause = (
                 (state.message or "").removeprefix("Flow run encountered an exception: ").removeprefix("UserError: ")
             )
             announce(self.name, f"failed: {cause}")
             notify(self.blocks(), self.name, cause)
-
-        return Flow(
-            recipe, flow_run_name=literal(self.name), persist_result=False, on_failure=[tell], on_crashed=[tell]
-        )
 
     def blocks(self) -> Sequence[str]:
         try:
@@ -88,8 +97,10 @@ class Deployment:
     def build(self, flow_run: Any, settings: list[str], limit: int | None) -> State:
         root = place(self.workspace)
         record = RunRecord(local_side(root), recipe_name(self.path, trial=bool(limit)))
+        # Retry uses a flow run again, and how the earlier attempt ended must not be laid on this one.
+        others = [tag for tag in flow_run.tags if not tag.startswith(tag_of(""))]
         with get_client(sync_client=True) as client, tags(tag_of(record.id)):
-            client.update_flow_run(flow_run.id, tags=[*flow_run.tags, tag_of(record.id)])
+            client.update_flow_run(flow_run.id, tags=[*others, tag_of(record.id)])
             with recorded(root, record) as out:
                 recipe = load_recipe(self.path, [*self.overrides, *settings]).as_trial(limit)
                 try:

@@ -1,5 +1,6 @@
 """Run a recipe's groups as Prefect flows and its steps as Prefect tasks. Prefect's own cache is not used."""
 
+import contextvars
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -101,7 +102,8 @@ def ticking(*ticks: Callable[[], None]) -> Iterator[None]:
                 with suppress(httpx.HTTPError, OSError):  # The next tick tries again.
                     tick()
 
-    (thread := threading.Thread(target=tick_until_over, daemon=True)).start()
+    # Prefect's settings, with the server's address, are in the context.
+    (thread := threading.Thread(target=contextvars.copy_context().run, args=[tick_until_over], daemon=True)).start()
     try:
         yield
     finally:
@@ -131,6 +133,8 @@ def conduct(job: Job, client: SyncPrefectClient) -> dict[str, Any]:
     except BaseException as error:
         if cancellation.asked or not isinstance(error, Exception):
             cancellation.kill_children()
+            with suppress(httpx.HTTPError):
+                cancellation.notice()
         raise
     show(summary)
     live.show_progress(1, f"All {len(workspace.visits)} steps are done")

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -21,9 +22,10 @@ from ..core.errors import UserError
 from ..core.progress import announce
 from ..core.storage import local_side
 from .dashboard.backfill import backfill
+from .dashboard.cancelling import mark_cancelled
 from .dashboard.notifying import load_block
 from .dashboard.runs import UNFINISHED, close_killed_runs
-from .deployment import Deployment
+from .deployment import Deployment, stopping
 from .following import followed
 from .history import read_runs
 from .orchestration import connected
@@ -51,7 +53,12 @@ class Scheduler:
             self.ids = {deploy(runner, deployment): deployment for deployment in self.deployments}
             if self.own_server:
                 self.pause_others(client)
-            usual = {kind: signal.signal(kind, runner.handle_sigterm) for kind in (signal.SIGINT, signal.SIGTERM)}
+            # Under nohup, a closed terminal is to stop nothing.
+            heeded = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (
+                signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+            )
+            usual = {kind: signal.signal(kind, partial(stop, runner)) for kind in heeded}
+            stopping.clear()
             try:
                 recipes = {
                     own.name: own.recipe.schedule.model_dump() | own.recipe.follow.model_dump()
@@ -71,6 +78,8 @@ class Scheduler:
 
     async def keep_going(self, runner: Runner, client: SyncPrefectClient) -> None:
         running = asyncio.create_task(runner.start())
+        await asyncio.sleep(0)  # The runner has now put in a handler of its own.
+        signal.signal(signal.SIGTERM, partial(stop, runner))
         while not running.done():
             with suppress(httpx.HTTPError):  # If the server stays away, the runner ends.
                 await asyncio.to_thread(self.look_around, client)
@@ -88,6 +97,8 @@ class Scheduler:
         close_killed_runs(client, ended)
         for record in ended[-BACKFILLED_RUNS:]:
             backfill(client, record)
+            if record["state"] == "cancelled":
+                mark_cancelled(client, record["id"])
         self.shown |= {record["id"] for record in ended}
 
     def follow(self, client: SyncPrefectClient, number: UUID, deployment: Deployment) -> None:
@@ -99,6 +110,12 @@ class Scheduler:
         if key and key != self.followed.get(number):
             client.create_flow_run_from_deployment(number, name=deployment.name)
         self.followed[number] = key
+
+
+def stop(runner: Runner, *_: object) -> None:
+    if not stopping.is_set():
+        stopping.set()
+        runner.handle_sigterm()
 
 
 def deploy(runner: Runner, deployment: Deployment) -> UUID:

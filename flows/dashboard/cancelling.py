@@ -42,16 +42,20 @@ class Cancellation:
     def tick(self) -> None:
         self.children = {child for child in self.children if child.is_running()} | descendants() - self.others
         if self.asked is None:
-            if flow_runs(self.client, self.record.id, ["CANCELLING", "CANCELLED"]):
+            if self.notice():
                 self.interrupt()
         elif time.monotonic() - self.asked > GRACE_SECONDS:
             self.give_up()
 
-    def interrupt(self) -> None:
+    def notice(self) -> bool:
         """Cancelling any part of a run stops all of it."""
-        self.asked = time.monotonic()
-        self.record.update(cancelled=True)
-        announce(self.record.name, "is cancelled")
+        if self.asked is None and flow_runs(self.client, self.record.id, ["CANCELLING", "CANCELLED"]):
+            self.asked = time.monotonic()
+            self.record.update(cancelled=True)
+            announce(self.record.name, "is cancelled")
+        return self.asked is not None
+
+    def interrupt(self) -> None:
         states = [*UNFINISHED, "CANCELLING", "CANCELLED"]
         served = [own for own in flow_runs(self.client, self.record.id, states) if own.deployment_id]
         if not served:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ...core.errors import UserError
+from ...core.errors import UserError, plain_errors
 from .guard import Guard, is_loopback
 from .home import DATABASE, prefect_home
 from .retrying import Retrying
@@ -50,10 +50,14 @@ def prefect_server(workspace: Path, dashboard: tuple[str, int] | None = None) ->
 
     Enter this before importing Prefect, which reads its settings then.
     """
-    os.environ.update(PRIVACY)
+    # Prefect would otherwise start a server of its own for any thread that has lost the address.
+    os.environ.update(PRIVACY, PREFECT_SERVER_EPHEMERAL_ENABLED="false")
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     (home := prefect_home(workspace)).mkdir(parents=True, exist_ok=True)
-    with settings(PREFECT_HOME=str(home), PREFECT_API_AUTH_STRING=os.environ.get(PASSWORD)):
+    with (
+        settings(PREFECT_HOME=str(home), PREFECT_API_AUTH_STRING=os.environ.get(PASSWORD)),
+        plain_errors(workspace, home),
+    ):
         if url := os.environ.get("PREFECT_API_URL"):
             yield lambda: url
             return
@@ -115,6 +119,9 @@ def serve(host: str = "127.0.0.1", port: str | None = None) -> None:
     reached_at = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
 
     class Server(uvicorn.Server):
+        def handle_exit(self, *_: object) -> None:
+            """systemd and Slurm signal every process at once, and the parent needs us while it stops."""
+
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             with starting:
                 # A database that was cut off while its tables were being made has no history, and cannot be migrated.

@@ -10,7 +10,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
@@ -258,7 +258,10 @@ def test_a_killed_run_is_reported(served, hold, webhook):
     processes[0].kill()
     eventually(lambda: [told for told in webhook.bodies if told["subject"] == "herder: weekly failed"])
     eventually(lambda: states_of(served, run) <= {"Completed", "Cached", "Crashed"}, 20)
-    assert not survivors(processes, 10)
+    strays = survivors(processes, 10)
+    for stray in strays:
+        stray.kill()
+    assert [stray.name() for stray in strays] == ["sleep"]  # That one is the filter's own.
 
 
 @pytest.mark.slow
@@ -289,6 +292,27 @@ def test_it_stops_with_all_its_processes(served):
     served.process.send_signal(signal.SIGINT)
     assert served.process.wait(30) == 0
     assert not survivors(processes, 5)
+
+
+@pytest.mark.slow
+def test_sigterm_to_every_process_at_once_is_no_failure(new_project, write_pages):
+    folder = new_project.folder
+    for name, text in {
+        "weekly.yaml": WEEKLY.replace("0 3 * * MON", "* * * * * */5"),
+        "own.py": FILTER,
+        "hold": "",
+    }.items():
+        (folder / name).write_text(text)
+    write_pages(folder / "crawl/first.jsonl")
+    process = new_project.start("serve", "weekly.yaml")
+    eventually((folder / "held").exists)
+    processes = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    for own in processes:
+        with suppress(psutil.NoSuchProcess):
+            own.terminate()
+    errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 0 and not survivors(processes, 5)
+    assert not [word for word in ("failed", "Traceback", "Error") if word in errors], errors
 
 
 @pytest.mark.slow
