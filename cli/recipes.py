@@ -2,15 +2,13 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
-from ..core.artifacts import MANIFEST
 from ..core.errors import UserError
 from ..core.publish import PRIVATE
 from ..core.recipe.editors import write_with_schema
 from ..core.recipe.load import PRESETS, preset_names
 from ..core.recipe.schema import Recipe
-from ..core.storage import file_names, local_side, place, read_json
+from ..core.storage import local_side, place
 from . import display
 from .options import recipe_from, report
 from .parser import WORKSPACE
@@ -59,21 +57,9 @@ def run_command(options: Namespace) -> None:
 
 
 def status_command(options: Namespace) -> None:
-    from ..flows.history import read_runs
+    from ..flows.history import read_runs, take_stock
 
     root = workspace_of(options)
     if not root.is_dir():
         raise UserError(f"There is no workspace at {root}. `herder run` makes one, and --workspace names another.")
-    artifacts: dict[str, dict[str, Any]] = {}
-    stages = [own / "artifacts" / name for own in {root, local_side(root)} for name in file_names(own / "artifacts")]
-    for stage in sorted(stages, key=lambda stage: stage.name):
-        entry = artifacts.setdefault(stage.name, {"done": 0, "unfinished": 0, "bytes": 0, "seconds": 0.0})
-        for folder in (stage / name for name in file_names(stage) if not name.endswith(".lock")):
-            if folder.suffix == ".draft" or not (folder / MANIFEST).exists():
-                entry["unfinished"] += 1
-            else:
-                manifest = read_json(folder / MANIFEST)
-                entry["done"] += 1
-                entry["bytes"] += sum(manifest["files"].values())
-                entry["seconds"] += manifest["timing"]["seconds"]
-    report(options, {"runs": read_runs(local_side(root)), "artifacts": artifacts}, display.status)
+    report(options, {"runs": read_runs(local_side(root)), "artifacts": take_stock(root)}, display.status)
