@@ -35,12 +35,19 @@ def label_files(follow: Follow) -> list[File]:
     return sorted(files.values(), key=lambda file: NUMBER.sub(lambda digits: digits[0].zfill(20), file.name))
 
 
-def followed(follow: Follow) -> str | None:
+def followed(follow: Follow, last: str | None = None) -> str | None:
     """A key that changes when there is something new, or None while there is nothing to run on."""
     corpus, labels = follow.corpus and latest_corpus(follow.corpus), label_files(follow)
-    if (follow.corpus and not corpus) or not (corpus or labels):
-        return None
-    return digest(str(corpus), [[file.name, file.fingerprint] for file in labels])
+
+    def key(batches: list[File]) -> str | None:
+        if (follow.corpus and not corpus) or not (corpus or batches):
+            return None
+        return digest(str(corpus), [[file.name, file.fingerprint] for file in batches])
+
+    if key(labels) == last:
+        return last
+    arriving = still_arriving(labels, settle_seconds=0)
+    return key([file for file in labels if file not in arriving])
 
 
 def with_batches(config: Posttrain, batches: list[File]) -> Posttrain:

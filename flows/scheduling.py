@@ -104,7 +104,7 @@ class Scheduler:
     def follow(self, client: SyncPrefectClient, number: UUID, deployment: Deployment) -> None:
         """It looks at what is there and not for events, so it misses nothing that came during a run or a stop."""
         try:
-            key = followed(deployment.recipe.follow)
+            key = followed(deployment.recipe.follow, self.followed.get(number))
         except (UserError, OSError) as error:
             key = str(error)  # A run then meets the same error, and reports it once.
         if key and key != self.followed.get(number):

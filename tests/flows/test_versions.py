@@ -218,3 +218,5 @@ def test_each_batch_of_labels_is_one_more_round(tmp_path, base):
     hasty = recipe.model_copy(update={"engine": recipe.engine.model_copy(update={"settle_seconds": 0})})
     with (tmp_path / "labels/batch-10.jsonl").open("a"):
         assert as_it_stands(hasty, settle=True).posttrain.rounds == 1
+        while_open = followed(recipe.follow)
+    assert followed(recipe.follow, while_open) != while_open
