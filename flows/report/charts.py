@@ -1,4 +1,4 @@
-"""Where things stand in a chart, in percent of its width and height. So a chart fits any screen, and its text keeps its size."""
+"""Where things stand in a chart, in percent of its size. So it fits any screen, and its text is never scaled."""
 
 import math
 from collections.abc import Sequence

@@ -1,28 +1,37 @@
 """Loss curves, a stretch for each stage."""
 
 from collections import defaultdict
+from statistics import fmean
 
 import numpy as np
 
 from .job import Job, Row, Stage
 from .logs import Log
 
-FINE, SMOOTH, FEWEST = 300, 60, 8
+POINTS, VALIDATIONS, REACH = 200, 60, 8
 MOST_RUNS = 36
 TRAINERS = {"sft": "SFT", "reward": "Reward model", "dpo": "DPO"}
 FIGURES = ("parameters", "steps", "tokens", "length", "loss", "validation_loss", "mean_validation_loss", "gates")
 
 
 def means(places: np.ndarray, values: np.ndarray, most: int) -> list[list[float]]:
-    """Up to so many points, each the mean of a run of steps. The first step stands alone, since the loss falls fastest there."""
-    known = np.isfinite(values)
-    points = np.stack([places[known], values[known]], 1)
-    runs = [points[:1], *np.array_split(points[1:], max(1, most - 1))]
+    """Up to so many points, each the mean of a run of steps. The first step stands alone, to show where it began."""
+    points = np.stack([places, values], 1)[np.isfinite(values)]
+    runs = [points[:1], *np.array_split(points[1:], most - 1)]
     return [run.mean(0).round(5).tolist() for run in runs if len(run)]
 
 
+def smoothed(points: list[list[float]]) -> list[list[float]]:
+    """A centred moving mean. Its window narrows towards the start, where the loss falls fastest."""
+    found = []
+    for number, (place, _) in enumerate(points):
+        reach = min(number // 2, REACH)
+        found.append([place, round(fmean(loss for _, loss in points[number - reach : number + reach + 1]), 5)])
+    return found
+
+
 def stretch(stage: Stage, log: Log, name: str, unit: str, start: float = 0) -> Row:
-    places, loss = log[unit], log["loss"]
+    places = log[unit]
     left = log["seconds_left"][-1] if len(places) and not stage.manifest else np.nan
     return {
         "name": name,
@@ -31,9 +40,9 @@ def stretch(stage: Stage, log: Log, name: str, unit: str, start: float = 0) -> R
         "end": float(places[-1]) if len(places) else start,
         "step": int(log["step"][-1]) if len(places) else None,
         "seconds_left": float(left) if np.isfinite(left) else None,
-        "fine": means(places, loss, FINE),
-        "smooth": means(places, loss, min(SMOOTH, max(FEWEST, len(loss) // FEWEST))),
-        "validation": means(places, log["mean_validation_loss"], SMOOTH),
+        "fine": (points := means(places, log["loss"], POINTS)),
+        "smooth": smoothed(points),
+        "validation": means(places, log["mean_validation_loss"], VALIDATIONS),
         "metrics": {figure: stage.metrics[figure] for figure in FIGURES if figure in stage.metrics},
     }
 

@@ -26,13 +26,13 @@ def figure(number: object) -> str:
     return whole(number) if isinstance(number, int | float) else "" if number is None else str(number)
 
 
-def percent(share: float | None, sign: str = "") -> str:
+def percent(share: float | None) -> str:
     """What is nearly nothing or nearly all is not rounded to it."""
     if share is None:
         return ""
-    if 0 < share < 0.0005 or 0.9995 < share < 1:
+    if 1e-12 < share < 0.0005 or 0.9995 < share < 1 - 1e-12:
         return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{100 * share:{sign}.1f}".removesuffix(".0") + "%"
+    return f"{100 * share:.1f}".removesuffix(".0") + "%"
 
 
 def duration(seconds: float | None) -> str:

@@ -17,8 +17,8 @@ EXAMPLES, CLUSTERS, CHARACTERS = 3, 2, 500
 MOST_REASONS = 60
 """A user's filter may give every document a reason of its own."""
 NEAR_SHARDS = 4
-COMPARED, BEFORE, AFTER = 50_000, 15, 70
-WORD = re.compile(r"\w{1,24}\s*|\W")
+COMPARED, BEFORE, AFTER = 50_000, 30, 160
+WORD = re.compile(r"\w{1,24}|\W")
 DUPLICATES = ("near_duplicate", "duplicate", "duplicate_url", "earlier_duplicate")
 
 

@@ -32,6 +32,7 @@ class Score:
     reasons: set[str] = field(default_factory=set)
     limits: dict[Limit, list[str]] = field(default_factory=lambda: defaultdict(list))
     """Each with the languages for which it holds, or none if that is all."""
+    settings_known: bool = True
 
 
 Scores = defaultdict[str, Score]
@@ -96,6 +97,7 @@ def scores_of(job: Job, table: pa.Table) -> Scores:
         for column, own in ((name, config), (f"{role}_cascade", config.get("cascade"))):
             if own and column in columns:
                 add_classifier(scores[column], column, own, table)
+                scores[column].settings_known = bool(configs.get(role))
     if config := configs.get("language"):
         limits = {Limit("min", config["min_score"]): list[str]()} if config["min_score"] else {}
         scores["language_score"] = Score(True, {"uncertain_language"}, limits)
@@ -152,6 +154,6 @@ def histograms(job: Job, table: pa.Table) -> list[Row]:
         found.append(
             {"score": name, "judged": int(rows.sum()), "dropped": sum(counts["dropped"]), "limits": limits}
             | {"edges": edges.tolist(), "logarithmic": logarithmic, "counts": counts}
-            | {"classifier": name.endswith(("quality", "_score", "_cascade"))}
+            | {"classifier": name.endswith(("quality", "_score", "_cascade")), "settings_known": score.settings_known}
         )
     return sorted(found, key=lambda own: -own["dropped"])
