@@ -17,5 +17,5 @@ def show(result: dict[str, Any]) -> None:
 
 
 def report_command(options: Namespace) -> None:
-    folder, page = options.job or options.workspace or WORKSPACE, getattr(options, "out", None) or options.page
+    folder, page = options.job or options.workspace or WORKSPACE, options.out or options.page
     report(options, write_report(folder, page, options.run, options.workspace), show)

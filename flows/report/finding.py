@@ -2,42 +2,52 @@
 
 from pathlib import Path
 
-from ...core.artifacts import MANIFEST, Artifact
+from ...core.claims import places_of, read_claims
 from ...core.errors import UserError
-from ...core.files.remote import redact
+from ...core.manifests import read_manifest
 from ...core.publish import PRIVATE, origin_of
-from ...core.storage import local_side, place, read_json
-from ...models.pretrain.stages import TITLES
+from ...core.storage import local_side, place
 from ..history import read_runs
-from .job import SCALING, Job, Row, Stage, find_stage
+from ..versions.shelf import LATEST, Shelf
+from .job import Job, Row, find_stage
+from .outputs import stages_in
 
 ADVICE = "Name the workspace of `herder run`, or the --out of a command."
 
 
 def find_job(name: Path | str, run: str | None = None, workspace: Path | str | None = None) -> Job:
     """`workspace` is that of an output, if it is no longer where it was."""
-    folder, shown = place(name), redact(str(name))
-    if runs := read_runs(local_side(folder)):
-        return job_of(folder, named(runs, run, shown) if run else runs[-1])
+    folder = place(name)
+    if runs := runs_in(folder):
+        return job_of(folder, named(runs, run, name) if run else runs[-1])
     if not folder.is_dir():
-        raise UserError(f"There is no folder {shown}. {ADVICE}")
+        raise UserError(f"There is no folder {name}. {ADVICE}")
+    if (folder / LATEST).exists() and not manifest_in(folder) and (version := Shelf(folder).latest()):
+        folder = version.path
+    folder = folder.resolve()
     root, manifest = place(workspace) if workspace else origin_of(folder), manifest_in(folder)
-    runs = read_runs(local_side(root))
-    if run:
-        return job_of(root, named(runs, run, shown))
-    if found := made_by(folder, manifest, root, runs):
+    if found := named(runs_in(root), run, name) if run else made_by(folder, manifest, root):
         return job_of(root, found)
     if not manifest:
-        raise UserError(f"{shown} holds no run and no result of herder's. {ADVICE}")
+        raise UserError(f"{name} holds no run and no result of herder's. {ADVICE}")
     return Job(folder.name, root, stages_in(folder, manifest), summary=manifest)
 
 
+def runs_in(root: Path) -> list[Row]:
+    """Of recipes and of single commands, oldest first. Without either, those of stages that were called from Python."""
+    claims = [own for own in read_claims(root) if own["state"] != "published" and not own.get("borrowed")]
+    # A scheduled build that found a file still arriving has done nothing to report.
+    runs = [run for run in read_runs(local_side(root)) if run["steps"] or run["state"] != "completed"]
+    runs += [own | {"recipe": own["command"]} for own in claims if "command" in own]
+    return sorted(runs or [own | {"recipe": root.name} for own in claims], key=lambda run: run["id"])
+
+
 def job_of(root: Path, run: Row) -> Job:
-    return Job(run["recipe"], root, [find_stage(root, step) for step in run["steps"]], run)
+    return Job(run["recipe"], root, [find_stage(root, step, run["started"]) for step in run["steps"]], run)
 
 
-def named(runs: list[Row], name: str, folder: str) -> Row:
-    """The latest run of that recipe, or else the latest whose id begins so."""
+def named(runs: list[Row], name: str, folder: Path | str) -> Row:
+    """The latest run of that recipe or command, or else the latest whose id begins so."""
     found = [run for run in runs if run["recipe"] == name] or [run for run in runs if run["id"].startswith(name)]
     if not found:
         known = ", ".join(f"{run['recipe']} ({run['id']})" for run in runs[-5:])
@@ -48,44 +58,23 @@ def named(runs: list[Row], name: str, folder: str) -> Row:
 def manifest_in(folder: Path) -> Row:
     """Other tools write files of that name too."""
     try:
-        values = read_json(folder / MANIFEST)
+        values = read_manifest(folder)
     except (FileNotFoundError, ValueError):
         return {}
-    return Artifact(folder, "").manifest if isinstance(values, dict) and {"format", "stage"} <= set(values) else {}
+    return values if isinstance(values, dict) and {"format", "stage"} <= set(values) else {}
 
 
-def made_by(out: Path, manifest: Row, root: Path, runs: list[Row]) -> Row | None:
-    """The latest run that writes to this folder. If it has been moved, the latest that has its results."""
-    writers = [run for run in runs if run.get("out") == str(out) or out == root / "results" / run["recipe"]]
+def writes_to(run: Row, out: Path, root: Path) -> bool:
+    if (version := run.get("version") or {}).get("new") and place(version["path"]).resolve() == out:
+        return True
+    places = places_of(run["out"], root) if run.get("out") else [root / "results" / run["recipe"]]
+    return root == out / PRIVATE or out in [own.resolve() for own in places]
+
+
+def made_by(out: Path, manifest: Row, root: Path) -> Row | None:
+    """The latest run that writes to this folder, or if it has been moved, the latest that has its results."""
+    runs = runs_in(root)
     keys = {manifest.get("key"), manifest.get("model"), manifest.get("corpus", {}).get("key")} - {None}
-    makers = [run for run in runs if keys and keys <= {step["key"] for step in run["steps"]}]
-    return next(reversed(runs if root == out / PRIVATE else writers or makers), None)
-
-
-def stages_in(out: Path, manifest: Row) -> list[Stage]:
-    """What an output tells of the steps that made it."""
-    kind, stages = manifest["stage"], list[Stage]()
-
-    def add(title: str, kind: str, log: str = "log.jsonl", **values: object) -> None:
-        own = {"files": manifest.get("files", {}), **values}
-        stages.append(Stage(title, kind, Artifact(out, title), own, log=log))
-
-    if kind == "corpus":
-        for name, config in manifest["config"].items():
-            if isinstance(config, dict):
-                add(name, name, config=config, files={})
-    if corpus := manifest.get("corpus"):
-        add("documents", "corpus", metrics=corpus, counts=corpus["counts"], notices=corpus["notices"])
-    if tokens := manifest.get("tokens") if kind in ("corpus", "recipe") else None:
-        add("tokens", "tokens", metrics=tokens)
-    if mixes := manifest["metrics"] if kind == "mix" else manifest.get("mix"):
-        for phase, metrics in mixes["phases"].items():
-            add(phase, "mix", metrics=metrics, files={})
-        add("budget", "budget", metrics=mixes["budget"], inputs={phase: phase for phase in mixes["budget"]["budgets"]})
-    for metrics in manifest.get("pretraining", ()):
-        add(TITLES[metrics["stage"]], "pretrain", f"logs/{metrics['stage']}.jsonl", metrics=metrics)
-    if kind not in ("recipe", "mix", "pretrain"):
-        # Findings stand at the top of their manifest.
-        own = manifest | ({"metrics": manifest} if kind in SCALING else {}) | {"timing": None}
-        stages.append(Stage(kind, kind, Artifact(out, ""), own))
-    return stages
+    alike = (run for run in runs if ("command" in run) != (manifest.get("stage") == "recipe"))
+    makers = [run for run in alike if keys and keys <= {step["key"] for step in run["steps"]}]
+    return next(reversed([run for run in runs if writes_to(run, out, root)] or makers), None)

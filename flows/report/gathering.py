@@ -6,12 +6,21 @@ from typing import Any
 
 import pyarrow as pa
 
+from .. import tables
 from . import answers, corpus, curves, mix, rounds, scaling, steps
 from .job import Job, Row
-from .logs import read_log
+from .logs import NO_LOG, read_log
 from .privacy import cleaned
 
-RECORDED = ("state", "progress", "waiting", "error", "version")
+RECORDED = ("state", "progress", "waiting", "error")
+
+
+def version(job: Job) -> Row | None:
+    """In the manifest of a single stage, that word is the number of the stage's own version."""
+    if not isinstance(about := job.run.get("version") or job.summary.get("version"), dict):
+        return None
+    line = tables.version_line({"new": True} | about) if "name" in about else None
+    return {"line": line, "tables": [table._asdict() for table in tables.of_version(about).values()]}
 
 
 def gather(job: Job) -> Row:
@@ -26,9 +35,7 @@ def gather(job: Job) -> Row:
             return None
 
     trainings = [own for own in job.stages if own.kind in ("pretrain", *curves.TRAINERS)]
-    logs = attempt("The logs of training", lambda: {own.artifact.key: read_log(own) for own in trainings})
-    if logs is None:
-        job.stages, logs = [own for own in job.stages if own.kind not in ("pretrain", *curves.TRAINERS)], {}
+    logs = {own.artifact.key: attempt(f"The log of {own.title}", read_log, own) or NO_LOG for own in trainings}
     report = {
         "corpus": corpus.corpus(job),
         "documents": attempt("The corpus's shards", corpus.documents, job),
@@ -40,6 +47,7 @@ def gather(job: Job) -> Row:
     report["results"] = [] if any(report.values()) or job.is_experiment else steps.results(job)
     report["post_training"] = curves.post_training(job, logs)
     report["answers"] = attempt("The rounds' answers", answers.answers, job)
+    report["version"] = version(job)
     report["times"] = steps.times(job)
     at = job.stages[-1].title if job.stages and job.run.get("state", "completed") != "completed" else None
     heading = {"name": job.name, "at": at} | {name: job.run.get(name) for name in RECORDED}

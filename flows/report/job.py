@@ -1,10 +1,11 @@
 """What a report is about: a run's steps, and what each has left."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...core.artifacts import MANIFEST, Artifact
+from ...core.artifacts import Artifact
 from ...core.storage import local_side
 
 Row = dict[str, Any]
@@ -18,7 +19,7 @@ class Stage:
     """The manifest's `stage`."""
     artifact: Artifact
     manifest: Row = field(default_factory=dict)
-    """Empty if it is unfinished, or has been deleted since."""
+    """Empty if it is unfinished, or has been deleted or damaged since."""
     cached: bool = False
     log: str = "log.jsonl"
 
@@ -61,11 +62,12 @@ class Job:
         return any(stage.kind in ("pieces", *SCALING) for stage in self.stages)
 
 
-def find_stage(root: Path, step: Row) -> Stage:
-    # Of a remote workspace, training's artifacts stay on this machine, as do drafts.
-    artifacts = [
-        Artifact(own / "artifacts" / step["stage"] / step["key"], step["key"]) for own in (local_side(root), root)
-    ]
-    finished = next((own for own in artifacts if (own.path / MANIFEST).exists()), None)
-    manifest = finished.manifest if finished else {}
-    return Stage(step["title"], step["stage"], finished or artifacts[0], manifest, step.get("cached", False))
+def find_stage(root: Path, step: Row, started: str = "") -> Stage:
+    """`started` is when its run began. Of a remote workspace, training's artifacts stay on this machine."""
+    title, kind, key = step["title"], step["stage"], step["key"]
+    artifacts = [Artifact(own / "artifacts" / kind / key, key) for own in (local_side(root), root)]
+    for artifact in artifacts:
+        with suppress(FileNotFoundError, ValueError):
+            cached = step.get("cached", artifact.manifest["timing"]["finished"] < started)
+            return Stage(title, kind, artifact, artifact.manifest, cached)
+    return Stage(title, kind, artifacts[0])

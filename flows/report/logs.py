@@ -15,6 +15,7 @@ SCHEMA = pa.schema(dict.fromkeys(FIELDS, pa.float64()))
 BLOCK_BYTES = 4_000_000
 
 Log = dict[str, np.ndarray]
+NO_LOG = dict.fromkeys(FIELDS, np.zeros(0))
 
 
 def blocks(file: BinaryIO) -> Iterator[pa.Table]:
@@ -28,9 +29,9 @@ def blocks(file: BinaryIO) -> Iterator[pa.Table]:
 
 def read_log(stage: Stage) -> Log:
     """What a line lacks is NaN. The draft is tried first, since it may become the artifact at any moment."""
-    table, folder = SCHEMA.empty_table(), stage.artifact.path
+    folder = stage.artifact.path
     for own in [folder] if stage.manifest else [folder.with_suffix(".draft"), folder]:
         with suppress(FileNotFoundError), (own / stage.log).open("rb") as file:
-            table = pa.concat_tables([table, *blocks(file)])
-            break
-    return {name: table[name].to_numpy() for name in FIELDS}
+            table = pa.concat_tables([SCHEMA.empty_table(), *blocks(file)])
+            return {name: table[name].to_numpy() for name in FIELDS}
+    return NO_LOG

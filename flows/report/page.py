@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..tables import short
+from ..tables import listed, short
 from . import charts
 from .job import Row
 
@@ -56,7 +56,9 @@ def render(report: Row, plots: dict[str, Path]) -> str:
     environment = Environment(
         loader=FileSystemLoader(HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {own.__name__: own for own in (whole, figure, percent, duration, moment, words, short)}
+    environment.filters |= {
+        own.__name__: own for own in (whole, figure, percent, duration, moment, words, short, listed)
+    }
     environment.globals["charts"] = charts
     style = (HERE / "page.css").read_text("utf-8")
     # As an image, an SVG file can do nothing but be drawn.

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...core.files.remote import redact as without_credentials
+from ...core.secrecy import scrub
 from ...pipelines.personal.findings import find_personal
 from ...pipelines.personal.patterns import KINDS
 from ...pipelines.personal.redaction import redact
@@ -30,13 +30,9 @@ def redacted(batch: pa.Table, cut: pa.ListArray | None = None) -> list[str]:
     return redact(batch if cut is None else cut_lines(batch, cut), KINDS)[0]["text"].to_pylist()
 
 
-def without_secrets_in_urls(text: str) -> str:
-    return without_credentials(URL_ENDING.sub(r"\1?…", text))
-
-
 def shortened(text: str, size: int) -> str:
-    """URLs are cleaned before the cut, which could part a password from the @ that marks it."""
-    text = without_secrets_in_urls(text[: size + LONGEST])
+    """Secrets are taken out before the cut, which could part a password from the @ that marks it."""
+    text = URL_ENDING.sub(r"\1?…", scrub(text[: size + LONGEST]))
     return text if len(text) <= size else f"{text[:size]}…"
 
 
