@@ -8,7 +8,7 @@ from itertools import accumulate
 from .job import Row
 
 STEPS = (1, 2, 2.5, 5, 10)
-NARROWEST = 0.2
+NARROWEST = 0.35
 """Of a chart, for one stage. Llama 3's annealing is a millionth of its tokens."""
 MARGIN, SHIFT = 0.05, 0.16
 

@@ -21,12 +21,13 @@ def means(places: np.ndarray, values: np.ndarray, most: int) -> list[list[float]
     return [run.mean(0).round(5).tolist() for run in runs if len(run)]
 
 
-def smoothed(points: list[list[float]]) -> list[list[float]]:
-    """A centred moving mean. Its window narrows towards the start, where the loss falls fastest."""
+def smoothed(points: list[list[float]], fresh: bool) -> list[list[float]]:
+    """A centred moving mean. Its window narrows towards a `fresh` start, where the loss falls fastest."""
     found = []
     for number, (place, _) in enumerate(points):
-        reach = min(number // 2, REACH)
-        found.append([place, round(fmean(loss for _, loss in points[number - reach : number + reach + 1]), 5)])
+        reach = min(number // 2, REACH) if fresh else REACH
+        window = points[max(0, number - reach) : number + reach + 1]
+        found.append([place, round(fmean(loss for _, loss in window), 5)])
     return found
 
 
@@ -41,7 +42,7 @@ def stretch(stage: Stage, log: Log, name: str, unit: str, start: float = 0) -> R
         "step": int(log["step"][-1]) if len(places) else None,
         "seconds_left": float(left) if np.isfinite(left) else None,
         "fine": (points := means(places, log["loss"], POINTS)),
-        "smooth": smoothed(points),
+        "smooth": smoothed(points, not start),
         "validation": means(places, log["mean_validation_loss"], VALIDATIONS),
         "metrics": {figure: stage.metrics[figure] for figure in FIGURES if figure in stage.metrics},
     }

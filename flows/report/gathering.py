@@ -50,7 +50,9 @@ def gather(job: Job) -> Row:
     report["version"] = version(job)
     report["times"] = steps.times(job)
     at = job.stages[-1].title if job.stages and job.run.get("state", "completed") != "completed" else None
-    heading = {"name": job.name, "at": at} | {name: job.run.get(name) for name in RECORDED}
+    heading = {"name": job.name, "command": "command" in job.run, "at": at} | {
+        name: job.run.get(name) for name in RECORDED
+    }
     # These are herder's own, and their digits could pass for a phone number.
     stamps = {"run": job.run.get("id"), "started": job.run.get("started")}
     stamps["written"] = datetime.now(UTC).isoformat(timespec="seconds")

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from difflib import SequenceMatcher
-from itertools import groupby
+from os.path import commonprefix
 
 import numpy as np
 import pyarrow as pa
@@ -81,20 +81,19 @@ def clusters(sample: Sample) -> list[Row]:
     return found
 
 
-def differences(text: str, original: str) -> list[tuple[str, bool]]:
-    """The words around the place where a text first departs from the original, with those marked that are its own."""
+def differences(text: str, original: str) -> list[tuple[str, str]]:
+    """The words around the place where a text first departs from the original, as `shared`, `own` and `lacking`."""
     words, others = WORD.findall(text), WORD.findall(original)
-    first = next(
-        (n for n, (a, b) in enumerate(zip(words, others, strict=False)) if a != b), min(len(words), len(others))
-    )
-    start = max(0, first - BEFORE)
-    shown, own = words[start : first + AFTER], set[int]()
-    matcher = SequenceMatcher(None, others[start : first + 3 * AFTER], shown, autojunk=False)
-    for change, _, _, begin, end in matcher.get_opcodes():
-        own.update(range(begin, end) if change != "equal" else ())
-    runs = groupby(range(len(shown)), own.__contains__)
-    pieces = [("".join(shown[place] for place in places), marked) for marked, places in runs]
-    return [("…", False)] * bool(start) + pieces + [("…", False)] * (first + AFTER < len(words))
+    first = len(commonprefix([words, others]))
+    start, pieces = max(0, first - BEFORE), []
+    # The original's window is the longer, so that words which the text has left out do not end the match.
+    shown, theirs = words[start : first + AFTER], others[start : first + 3 * AFTER]
+    for change, begin, end, own_begin, own_end in SequenceMatcher(None, theirs, shown, autojunk=False).get_opcodes():
+        if change == "delete" and (own_end < len(shown) or first + AFTER >= len(words)):
+            pieces.append((shortened("".join(theirs[begin:end]), CHARACTERS // 4), "lacking"))
+        elif change != "delete":
+            pieces.append(("".join(shown[own_begin:own_end]), "shared" if change == "equal" else "own"))
+    return [("…", "shared")] * bool(start) + pieces + [("…", "shared")] * (first + AFTER < len(words))
 
 
 def add_texts(sample: Sample, examples: list[Row]) -> None:

@@ -16,6 +16,8 @@ from ...pipelines.shards import Ledger
 from .job import Job, Row
 
 BINS, TAIL, LONG_TAILED = 36, 0.002, 200
+PASSING = {"min": -0.5, "max": 0.5}
+"""For a score that is a count: from a limit to the edge between the counts that pass and those that fail."""
 CAUSE = re.compile(r"(\w+) is (under|over) ([-+.\de]+)")
 CLASSIFIERS = {"quality": "quality", "code": "code_score", "math": "math_score", "topic": "topic_score"}
 
@@ -115,24 +117,23 @@ def scores_of(job: Job, table: pa.Table) -> Scores:
     return scores
 
 
-def bin_values(values: np.ndarray, limits: list[Limit]) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Each value's bin, the edges, and whether they are logarithmic. The tails go into the bins at the ends."""
+def bin_values(values: np.ndarray, limits: list[Limit]) -> tuple[np.ndarray, Row]:
+    """Each value's bin, and the bins' scale. The tails go into the bins at the ends."""
     ends = [*np.quantile(values, [TAIL, 1 - TAIL], method="nearest").tolist(), *(limit.value for limit in limits)]
-    logarithmic = min(*ends, values.min()) >= 0 and max(ends) > LONG_TAILED
+    logarithmic = bool(min(*ends, values.min()) >= 0 and max(ends) > LONG_TAILED)
+    integral = not logarithmic and all((own == np.round(own)).all() for own in (values, np.array(ends)))
     forth, back = (np.log1p, np.expm1) if logarithmic else (np.positive, np.positive)
-    low, high = forth(min(ends)), forth(max(ends))
-    width = (high - low or 1) / BINS
-    if not logarithmic and values.max() > 1 and (values == values.round()).all():
-        width = np.ceil(width)
+    width = (forth(max(ends)) - forth(min(ends)) or 1) / BINS
+    width = np.ceil(width) if integral else width
     # An edge lies on the first limit, so no bar is on both sides of it. A score at the limit passes.
     side, anchor = limits[0] if limits else ("min", min(ends))
     offsets = (forth(np.append(values, ends).astype(float)) - forth(float(anchor))) / width
     places = np.floor(offsets + 1e-5) if side == "min" else np.ceil(offsets - 1e-5) - 1
-    first, last = places[len(values) :].min(), places[len(values) :].max()
-    if limits:
-        first, last = min(first, -1), max(last, 0)
-    edges = back(forth(float(anchor)) + np.arange(first, last + 2) * width)
-    return (places[: len(values)].clip(first, last) - first).astype(int), edges, bool(logarithmic)
+    # However few it drops, both sides of a limit are seen.
+    first, last = (pick([*places[len(values) :], *[-1, 0] * bool(limits)]) for pick in (min, max))
+    edges = back(forth(float(anchor)) + np.arange(first, last + 2) * width) + integral * PASSING[side]
+    scale = {"edges": edges.tolist(), "logarithmic": logarithmic, "integral": integral}
+    return (places[: len(values)].clip(first, last) - first).astype(int), scale
 
 
 def histograms(job: Job, table: pa.Table) -> list[Row]:
@@ -143,17 +144,17 @@ def histograms(job: Job, table: pa.Table) -> list[Row]:
         if not (rows := np.isfinite(values) & score.judged).any():
             continue
         own = np.asarray(pc.is_in(table["reason"], pa.array(list(score.reasons), pa.string())))
-        places, edges, logarithmic = bin_values(values[rows], list(score.limits))
-        fates = {"kept": kept, "dropped": own, "dropped_otherwise": ~kept & ~own}
-        counts = {
-            fate: np.bincount(places[mask[rows]], minlength=len(edges) - 1).tolist() for fate, mask in fates.items()
-        }
+        places, scale = bin_values(values[rows], list(score.limits))
+        fates, bins = {"kept": kept, "dropped": own, "dropped_otherwise": ~kept & ~own}, len(scale["edges"]) - 1
+        counts = {fate: np.bincount(places[mask[rows]], minlength=bins).tolist() for fate, mask in fates.items()}
         limits = [
-            limit._asdict() | {"holds_for": list(dict.fromkeys(groups))} for limit, groups in score.limits.items()
+            limit._asdict()
+            | {"edge": limit.value + scale["integral"] * PASSING[limit.side], "holds_for": list(dict.fromkeys(groups))}
+            for limit, groups in score.limits.items()
         ]
         found.append(
-            {"score": name, "judged": int(rows.sum()), "dropped": sum(counts["dropped"]), "limits": limits}
-            | {"edges": edges.tolist(), "logarithmic": logarithmic, "counts": counts}
-            | {"classifier": name.endswith(("quality", "_score", "_cascade")), "settings_known": score.settings_known}
+            {"score": name, "judged": int(rows.sum()), "dropped": sum(counts["dropped"]), "counts": counts, **scale}
+            | {"limits": limits, "settings_known": score.settings_known}
+            | {"classifier": name.endswith(("quality", "_score", "_cascade"))}
         )
     return sorted(found, key=lambda own: -own["dropped"])
