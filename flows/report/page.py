@@ -3,9 +3,10 @@
 import base64
 import hashlib
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from ..tables import listed, short
 from . import charts
@@ -52,7 +53,8 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
-def render(report: Row, plots: dict[str, Path]) -> str:
+@cache
+def template() -> Template:
     environment = Environment(
         loader=FileSystemLoader(HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -60,8 +62,12 @@ def render(report: Row, plots: dict[str, Path]) -> str:
         own.__name__: own for own in (whole, figure, percent, duration, moment, words, short, listed)
     }
     environment.globals["charts"] = charts
+    return environment.get_template("page.html")
+
+
+def render(report: Row, plots: dict[str, Path]) -> str:
     style = (HERE / "page.css").read_text("utf-8")
     # As an image, an SVG file can do nothing but be drawn.
     images = {name: base64.b64encode(path.read_bytes()).decode() for name, path in plots.items()}
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return environment.get_template("page.html").render(report, style=style, style_digest=digest, images=images)
+    return template().render(report, style=style, style_digest=digest, images=images)

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from difflib import SequenceMatcher
-from os.path import commonprefix
 
 import numpy as np
 import pyarrow as pa
@@ -84,7 +83,7 @@ def clusters(sample: Sample) -> list[Row]:
 def differences(text: str, original: str) -> list[tuple[str, str]]:
     """The words around the place where a text first departs from the original, as `shared`, `own` and `lacking`."""
     words, others = WORD.findall(text), WORD.findall(original)
-    first = len(commonprefix([words, others]))
+    first = [*map(str.__eq__, words, others), False].index(False)
     start, pieces = max(0, first - BEFORE), []
     # The original's window is the longer, so that words which the text has left out do not end the match.
     shown, theirs = words[start : first + AFTER], others[start : first + 3 * AFTER]

@@ -119,6 +119,8 @@ def scores_of(job: Job, table: pa.Table) -> Scores:
 
 def bin_values(values: np.ndarray, limits: list[Limit]) -> tuple[np.ndarray, Row]:
     """Each value's bin, and the bins' scale. The tails go into the bins at the ends."""
+    # The rules compare in the score's own precision.
+    limits = [Limit(side, float(values.dtype.type(value))) for side, value in limits]
     ends = [*np.quantile(values, [TAIL, 1 - TAIL], method="nearest").tolist(), *(limit.value for limit in limits)]
     logarithmic = bool(min(*ends, values.min()) >= 0 and max(ends) > LONG_TAILED)
     integral = not logarithmic and all((own == np.round(own)).all() for own in (values, np.array(ends)))
@@ -128,7 +130,7 @@ def bin_values(values: np.ndarray, limits: list[Limit]) -> tuple[np.ndarray, Row
     # An edge lies on the first limit, so no bar is on both sides of it. A score at the limit passes.
     side, anchor = limits[0] if limits else ("min", min(ends))
     offsets = (forth(np.append(values, ends).astype(float)) - forth(float(anchor))) / width
-    places = np.floor(offsets + 1e-5) if side == "min" else np.ceil(offsets - 1e-5) - 1
+    places = np.floor(offsets) if side == "min" else np.ceil(offsets) - 1
     # However few it drops, both sides of a limit are seen.
     first, last = (pick([*places[len(values) :], *[-1, 0] * bool(limits)]) for pick in (min, max))
     edges = back(forth(float(anchor)) + np.arange(first, last + 2) * width) + integral * PASSING[side]
