@@ -26,8 +26,6 @@ MARKUP = "</pre></details><script>document.title='run'</script><img src=x onerro
 KEY_LINE = "MIIEowIBAAKCAQEA" + "q7Lk29sPz0" * 5
 SECRETS = ["ann@example.org", "hunter2", "t0ps3cret", "fr4gment", "ghp_" + "a1B2" * 9, KEY_LINE, "of-the-environment"]
 ENGLISH = "the river runs to a sea and farmers have long settled beside it with wheat that they grow on wide plains"
-    ["the", "river", "runs", "to", "a", "sea", "and", "farmers", "have", "long", "settled", "beside", "it", "with", "wheat", "that", "they", "grow", "on", "wide", "plains"]
-)
 FILTER = """
 def rivers(text):
     return text.count("river")
