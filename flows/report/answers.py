@@ -1,7 +1,8 @@
 """What the models of the rounds answered to the same prompt."""
 
+from .intervals import answers_of
 from .job import Job, Row
-from .rounds import answers_of, steps_by_round
+from .rounds import steps_by_round
 
 MOST_MESSAGES = 6
 

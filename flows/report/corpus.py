@@ -61,9 +61,9 @@ def corpus(job: Job) -> Row | None:
 
 def documents(job: Job) -> Row | None:
     """What is known only from the shards themselves."""
+    from .histograms import histograms
     from .ledgers import Sample
     from .samples import samples
-    from .scores import histograms
 
     if not (totals := corpus(job)):
         return None

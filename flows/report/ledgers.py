@@ -5,10 +5,13 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...core.storage import open_table, read_table
 from ...pipelines.shards import LINE_RULES, Shard, shards_of
@@ -17,7 +20,11 @@ from .job import Job, Stage
 
 MOST_SHARDS, MOST_ROWS = 128, 200_000
 UNUSED = ("signature", "family", "source")
-NAMES = pa.schema(dict.fromkeys(("id", "url", "reason"), pa.string()))
+NO_ROWS = pa.schema(
+    dict.fromkeys(("id", "url", "reason", "cause", "duplicate_of"), pa.string())
+    | {"removed_lines": pa.list_(pa.int32()), "line_rules": pa.list_(pa.string())}
+).empty_table()
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -56,9 +63,9 @@ class Sample:
         found = defaultdict[str, list[dict[str, str]]](list)
         for part in self.parts:
             if (wanted := [reason for reason in reasons if len(found[reason]) < most]) and part.dropped.exists():
-                table = read_table(part.dropped, *NAMES.names)
+                table = read_table(part.dropped, "id", "url", "reason")
                 for reason in wanted:
-                    found[reason] += table.filter(pa.compute.field("reason") == reason)[:most].to_pylist()
+                    found[reason] += table.filter(pc.field("reason") == reason)[:most].to_pylist()
         return {reason: rows[:most] for reason, rows in found.items()}
 
     def texts(self, rows: Iterable[int]) -> Iterator[tuple[int, pa.Table]]:
@@ -77,18 +84,18 @@ class Sample:
                     start = end
 
 
-def shuffled(values: list) -> list:
+def shuffled(values: list[Value]) -> list[Value]:
     """Inputs often come in the order of their sources, so the first shards would not stand for the rest."""
     return random.Random(0).sample(values, len(values))
 
 
 def exported_part(folder: Path, name: str, artifacts: Path) -> Part:
-    ledger, where = NAMES.empty_table(), {"key": "", "groups": []}
+    ledger, key, groups = NO_ROWS, "", list[int]()
     if (folder / "ledger" / name).exists():
         with open_table(folder / "ledger" / name) as file:
-            where = json.loads(file.schema_arrow.metadata[TEXT])
+            key, groups = itemgetter("key", "groups")(json.loads(file.schema_arrow.metadata[TEXT]))
             ledger = file.read([own for own in file.schema_arrow.names if own not in UNUSED], use_threads=False)
-    return Part(ledger, folder / "dropped" / name, artifacts / "text" / where["key"] / "text.parquet", where["groups"])
+    return Part(ledger, folder / "dropped" / name, artifacts / "text" / key / "text.parquet", groups)
 
 
 def stage_part(shard: Shard) -> Part:

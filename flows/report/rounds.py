@@ -4,20 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
 from ...core.artifacts import Artifact
 from ...core.jsonl import read_jsonl
-from ...models.evaluate.estimates import Mean, difference, mean_of, student, wilson
 from ..posttrain.state import Round, Trained
 from ..summary import summarise_round
+from .intervals import estimate, gain, paired, share
 from .job import Job, Row, Stage
 
 MEASURES = ("pass_rate", "mark", "reward")
 TITLE = re.compile(r"round (\d+) · (.*)")
 # The steps that have another name in a round's summary than their stage's.
 BY_TITLE = {"all preferences": "preferences", "evaluation before DPO": "before_dpo", "evaluation": "after_dpo"}
-SCORE = "accuracy"
 
 
 def steps_by_round(job: Job) -> dict[int, dict[str, Stage]]:
@@ -32,49 +29,14 @@ def steps_by_round(job: Job) -> dict[int, dict[str, Stage]]:
     return rounds
 
 
-def answers_of(stage: Stage | None) -> list[Row]:
-    return read_jsonl(*stage.files("answers.jsonl")) if stage else []
-
-
-def scores_of(answers: Sequence[Row], measure: str) -> list[float | None]:
-    samples = [row["samples"][0] for row in answers]
-    return [float(own["score"] >= 1) if measure == "pass_rate" else own.get(measure) for own in samples]
-
-
-def as_rows(scores: Sequence[float | None]) -> list[Row]:
-    return [{"scores": {SCORE: score}} for score in scores if score is not None]
-
-
-def share(value: float | None, count: int | None) -> Row | None:
-    if value is None:
-        return None
-    return {"value": value, "interval": wilson(Mean(value, np.zeros(count))) if count else None}
-
-
-def estimate(measure: str, metrics: Row, count: int | None, stage: Stage | None) -> Row | None:
-    if measure == "pass_rate" or measure not in metrics:
-        return share(metrics.get(measure), count)
-    rows = as_rows(scores_of(answers_of(stage), measure))
-    return {"value": metrics[measure], "interval": student(mean_of(rows, SCORE)) if rows else None}
-
-
-def gain(scores: Sequence[float | None], others: Sequence[float | None], passes: bool) -> Row | None:
-    """Paired by prompt, which gives a far closer interval than the two scores' own would."""
-    pairs = [pair for pair in zip(scores, others, strict=False) if None not in pair]
-    if not pairs or len(scores) != len(others):
-        return None
-    name = SCORE if passes else "score"
-    found = difference(*([{"scores": {name: pair[side]}} for pair in pairs] for side in (0, 1)), name)
-    return {"value": found["difference"], "interval": found["interval"]}
-
-
-def reward_gains(row: Row, comparison: Stage | None) -> Row:
+def reward_gains(comparison: Stage | None) -> Row:
     """Each round has a reward model of its own, so only its gain on the best model before it means anything."""
-    rewards = read_jsonl(*comparison.files("rewards.jsonl")) if comparison else []
-    means, found = comparison.metrics.get("rewards", {}) if comparison else {}, {}
-    for side in ("before_dpo", "after_dpo"):
-        paired = gain([own[side] for own in rewards], [own["best"] for own in rewards], False)
-        found[side] = paired or ({"value": means[side] - means["best"], "interval": None} if means else None)
+    found = dict.fromkeys(("before_dpo", "after_dpo"))
+    if comparison and (means := comparison.metrics.get("rewards")):
+        rewards = read_jsonl(*comparison.files("rewards.jsonl"))
+        for side in found:
+            own = paired([row[side] for row in rewards], [row["best"] for row in rewards], "reward")
+            found[side] = own or {"value": means[side] - means["best"], "interval": None}
     return found
 
 
@@ -92,14 +54,11 @@ def describe(row: Row, steps: dict[str, Stage], measure: str, first: Stage | Non
     count, last = row["counts"]["evaluation"]["kept"], steps.get("after_dpo") or steps.get("before_dpo")
     aligned = "dpo" in row["counts"] and (not steps or "after_dpo" in steps)
     if measure == "reward":
-        scores = reward_gains(row, steps.get("comparison"))
+        scores = reward_gains(steps.get("comparison"))
     else:
         before = estimate(measure, row["before_dpo"], count, steps.get("before_dpo") or (None if aligned else last))
         scores = {"before_dpo": before, "after_dpo": estimate(measure, row["after_dpo"], count, last)}
-        if row["round"]:
-            scores["gain"] = gain(
-                *(scores_of(answers_of(own), measure) for own in (last, first)), measure == "pass_rate"
-            )
+        scores["gain"] = gain(last, first, measure) if row["round"] else None
     checks = steps["reward"].metrics.get("validation", {}).get("kept") if "reward" in steps else None
     kept = ("round", "pairs", "picked_pass_rate", "random_pass_rate", "kl", "reward_without_gain")
     return (
@@ -135,17 +94,13 @@ def tests(job: Job, measure: str) -> Row:
     found: Row = {
         name: estimate(measure, own.metrics, own.manifest["counts"]["kept"], own) for name, own in done.items()
     }
-    if len(done) == 2 and found["test"] and found["control"]:
-        found["lead"] = gain(*(scores_of(answers_of(own), measure) for own in done.values()), measure == "pass_rate")
+    found["lead"] = gain(done.get("test"), done.get("control"), measure)
     return found | ({"prompts": done["test"].manifest["counts"]["kept"]} if "test" in done else {})
 
 
 def rounds(job: Job) -> Row | None:
-    steps, evaluations = (
-        steps_by_round(job),
-        {own.artifact.key: own.artifact for own in job.done("evaluation", "marks")},
-    )
-    summary = job.summary.get("post_training", {})
+    steps, summary = steps_by_round(job), job.summary.get("post_training", {})
+    evaluations = {own.artifact.key: own.artifact for own in job.done("evaluation", "marks")}
     rows = summary.get("rounds") or list(filter(None, (summary_of(n, own, evaluations) for n, own in steps.items())))
     if not rows:
         return None

@@ -15,10 +15,12 @@ from scipy import stats
 from herder.cli.main import main
 from herder.core.artifacts import Step, ensure
 from herder.core.jsonl import read_jsonl, write_jsonl
+from herder.core.storage import copy_tree, place, remove_folder
 from herder.flows.history import RunRecord
 from herder.flows.report import ledgers, write_report
 from herder.flows.report.finding import runs_in
-from herder.flows.report.scores import Limit, bin_values
+from herder.flows.report.histograms import bin_values
+from herder.flows.report.scores import Limit
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -225,10 +227,22 @@ def test_what_is_gone_or_damaged_costs_only_its_own_part(built, report, tmp_path
     (copy / "ledger/00001.parquet").write_bytes(b"cut short")
     found = report(copy)
     assert found["corpus"] and not found["documents"] and "shards could not be read" in found["html"]
+    shutil.rmtree(copy / "ledger")
+    assert by("reason", report(copy)["documents"]["dropped"])["too_short"]["examples"][0]["id"] == MARKUP
     base = shutil.copytree(built / "base", tmp_path / "base", ignore=alone)
     assert report(base)["pretraining"] == report(built / "base")["pretraining"]
     root = shutil.copytree(built / "work", tmp_path / "work", ignore=shutil.ignore_patterns("pretrain"))
     assert "artifacts of 2 of its steps" in report(root)["html"]
+
+
+def test_a_corpus_in_an_object_store_gives_the_same_report(built, report, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    copy_tree(built / "corpus", store := place(f"memory://{tmp_path.name}/corpus"))
+    remove_folder(store / ".herder")
+    copy_tree(built / "work", store.with_name("work"))
+    assert (
+        report(str(store), workspace=str(store.with_name("work")))["documents"] == report(built / "corpus")["documents"]
+    )
 
 
 def record_rounds(root, measure, scores):
