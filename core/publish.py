@@ -22,8 +22,6 @@ from .storage import (
 )
 
 PRIVATE, ORIGIN, LOCK = ".herder", "workspace.json", "publish.lock"
-SHELVES = ("results", "published")
-"""The folders of a workspace that hold outputs."""
 LITTER = {".DS_Store", "Thumbs.db", "lost+found"}
 
 Stamp = dict[str, Any]
@@ -59,10 +57,10 @@ def read_journal(out: Path) -> dict[str, list[Stamp]]:
 
 def stamp(path: Path, checksum: str | None) -> Stamp:
     """Of a remote file only the size is known before it is in place."""
-    size = {"size": path.stat().st_size}
-    return (
-        size if is_remote(path) else size | {"time": path.stat().st_mtime_ns, "content": checksum or file_digest(path)}
-    )
+    status = path.stat()
+    if is_remote(path):
+        return {"size": status.st_size}
+    return {"size": status.st_size, "time": status.st_mtime_ns, "content": checksum or file_digest(path)}
 
 
 def known_checksums(sources: dict[str, Path]) -> dict[str, str]:
@@ -152,5 +150,6 @@ def origin_of(out: Path) -> Path:
     names = read_json(note)
     named = places_of(names if isinstance(names, list) else [names], out)
     # A copy of a workspace has its own results, while the workspace that they name may still be there.
-    own = [folder.parent for folder in out.parents[:3] if folder.name in SHELVES]
-    return next((root for root in [*own, *named] if (root / "artifacts").is_dir()), named[0])
+    around = [root for root in named[1:] if root in out.parents]
+    # An earlier herder noted only the absolute name, and kept results two folders down.
+    return next((root for root in [*around, *named, out.parent.parent] if (root / "artifacts").is_dir()), named[0])

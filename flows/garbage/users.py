@@ -10,11 +10,12 @@ from typing import Any
 from ...core.claims import FOLDER, places_of, read_claims
 from ...core.errors import UserError
 from ...core.manifests import read_manifest
-from ...core.publish import PRIVATE, SHELVES
+from ...core.publish import PRIVATE
 from ...core.storage import file_names, is_remote, local_side
 from ..history import read_runs
 from .inventory import keys_in
 
+SHELVES = ("results", "published")
 ENDS = ("completed", "published")
 Record = dict[str, Any]
 """A run's or a claim's."""

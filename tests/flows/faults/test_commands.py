@@ -94,17 +94,20 @@ def test_each_librarys_way_to_fail_on_a_full_disk_gives_the_one_message(place, s
     assert said.splitlines() == [full_disk(place)] * 6
 
 
-def test_a_disk_that_fills_under_a_worker_is_named_and_the_run_goes_on_once_there_is_room(place, small_disk):
-    disk, run = small_disk(place), ["corpus", "a.jsonl", "b.jsonl", "--recipe", "fill.yaml"]
+@pytest.mark.parametrize(
+    "command",
+    ["corpus a.jsonl b.jsonl --recipe fill.yaml", pytest.param("run fill.yaml", marks=pytest.mark.slow)],
+)
+def test_a_disk_that_fills_under_a_worker_is_named_and_the_run_goes_on_once_there_is_room(place, small_disk, command):
+    disk, run = small_disk(place), [*command.split(), "--out", "out", "--workspace", "disk/work", "--json"]
     (place.folder / "armed").touch()
-    errors = place.run(*run, "--out", "out", "--workspace", "disk/work", status=2)[1]
+    errors = place.run(*run, status=2)[1]
     assert errors.splitlines()[2:] == [f"herder: {full_disk(place)}"] and not place.left_behind()
     assert "can go" in place.run("gc", "--workspace", "disk/work", "--yes")[0]
     (place.folder / "armed").unlink()
     (disk / "ballast").unlink()
-    out, errors = place.run(*run, "--out", "out", "--workspace", "disk/work", "--json", IN_PROCESS)
-    assert "cached" in errors.splitlines()[0]
-    assert json.loads(out)["counts"] == {"read": 10, "kept": 10, "dropped": {}}
+    out, errors = place.run(*run, IN_PROCESS)
+    assert "cached" in errors.splitlines()[0] and '"counts": {"read": 10, "kept": 10, "dropped": {}}' in out
 
 
 @pytest.mark.slow
