@@ -39,10 +39,8 @@ def percent(share: float | None) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return ""
-    if seconds < 59.95:
-        return f"{seconds:.1f} s" if seconds >= 0.05 else "<0.1 s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
+    unit, size = ("h", 3600) if seconds >= 5400 else ("min", 60) if seconds >= 90 else ("s", 1)
+    return f"{seconds / size:,.1f} {unit}" if seconds >= 0.05 else "<0.1 s"
 
 
 def moment(stamp: str) -> str:

@@ -26,6 +26,8 @@ def steps_by_round(job: Job) -> dict[int, dict[str, Stage]]:
             role = role if stage.kind == "average" else BY_TITLE.get(name, stage.kind)
             if stage.manifest:
                 rounds[int(found[1])][role] = stage
+                if stage.kind == "reward":  # An average does not say how many pairs it was measured on.
+                    rounds[int(found[1])]["trained_reward"] = stage
     return rounds
 
 
@@ -59,7 +61,8 @@ def describe(row: Row, steps: dict[str, Stage], measure: str, first: Stage | Non
         before = estimate(measure, row["before_dpo"], count, steps.get("before_dpo") or (None if aligned else last))
         scores = {"before_dpo": before, "after_dpo": estimate(measure, row["after_dpo"], count, last)}
         scores["gain"] = gain(last, first, measure) if row["round"] else None
-    checks = steps["reward"].metrics.get("validation", {}).get("kept") if "reward" in steps else None
+    trained = steps.get("trained_reward")
+    checks = trained.metrics.get("validation", {}).get("kept") if trained else None
     kept = ("round", "pairs", "picked_pass_rate", "random_pass_rate", "kl", "reward_without_gain")
     return (
         {name: row[name] for name in kept}

@@ -5,6 +5,7 @@ from pathlib import Path
 from ...core.storage import file_names, local_side
 from .job import SCALING, Job, Row, Stage, find_stage
 
+FOLLOWING = ("check.svg", "benchmarks.svg")
 FINDINGS = (
     "alpha", "budget", "tokens", "params", "loss", "intervals", "check", "best", "ranking", "candidates", "confidence",
 )  # fmt: skip
@@ -30,7 +31,7 @@ def plots(job: Job) -> dict[str, Path]:
 
 
 def scaling(job: Job) -> list[Row]:
-    names = list(plots(job))
+    names = sorted(plots(job), key=lambda name: name.endswith(FOLLOWING))
     return [
         {"kind": own.kind, "own": own in job.stages, "notices": own.manifest["notices"]}
         | {name: own.metrics[name] for name in FINDINGS if name in own.metrics}
