@@ -103,9 +103,9 @@ def texts(bench: Bench) -> Path:
     return made.documents(bench, count(bench))
 
 
-def recipe(bench: Bench) -> Path:
-    source = RECIPE.format(pages(bench))
-    return bench.once(f"recipe-{count(bench)}.yaml", lambda path: path.write_text(source))
+def recipe(bench: Bench, inputs: Callable[[Bench], Path] = pages) -> Path:
+    folder = inputs(bench)
+    return bench.once(f"{folder.name}.yaml", lambda path: path.write_text(RECIPE.format(folder)))
 
 
 def workspace(bench: Bench) -> Path:
@@ -144,6 +144,17 @@ def rebuild(bench: Bench) -> list[object]:
     return stage("corpus", *inputs, *CORPUS, "--workspace", copied_workspace(bench))
 
 
+def collect_garbage(bench: Bench) -> list[object]:
+    """After a threshold has changed."""
+
+    def make(path: Path) -> None:
+        shutil.copytree(workspace(bench), path, symlinks=True)
+        measured(*herder("run", recipe(bench), "--workspace", path, "--set", "corpus.heuristics.min_words=80"))
+
+    shutil.copytree(bench.once(f"superseded-{count(bench)}", make), bench.folder / "work", symlinks=True)
+    return herder("gc", "--workspace", "work", "--yes")
+
+
 def label(bench: Bench) -> Run:
     asked = count(bench) // 2
     options = ["--model", "grader", "--url", grader_url(), "--documents", asked]
@@ -176,6 +187,8 @@ CASES: dict[str, Case] = {
     "`run` of a corpus recipe": on_pages(lambda b: herder("run", recipe(b))),
     "`run`, all cached": on_pages(lambda b: herder("run", recipe(b), "--workspace", workspace(b))),
     "`status`": on_pages(lambda b: herder("status", "--workspace", workspace(b))),
+    "`report`": on_pages(lambda b: herder("report", "--workspace", workspace(b))),
+    "`gc`": on_pages(collect_garbage),
     "`extract`": on_pages(lambda b: stage("extract", pages(b))),
     "`dedup`": on_texts(lambda b: stage("dedup", texts(b))),
     "`corpus`": on_pages(lambda b: stage("corpus", pages(b), *CORPUS)),
@@ -187,7 +200,7 @@ CASES: dict[str, Case] = {
     "`tokenizer`": on_texts(lambda b: stage("tokenizer", texts(b))),
     "`mix`": on_pages(lambda b: stage("mix", built_corpus(b))),
     "`curate()`": on_texts(lambda b: b.script(CURATE, texts(b))),
-    "`run_recipe()`": on_pages(lambda b: b.script(RUN_RECIPE, recipe(b))),
+    "`run_recipe()`": on_texts(lambda b: b.script(RUN_RECIPE, recipe(b, texts))),
     "`extract_page()`": extract_page,
     "`why()`": on_pages(lambda b: b.script(WHY, last_url(b), built_corpus(b))),
     "`Mixture`": mixture,
