@@ -5,15 +5,18 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from importlib import import_module
+from itertools import compress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.artifacts import Artifact, Draft, Outcome, Step
 from ..core.errors import UserError
 from ..core.files import File
-from ..core.progress import announce, counting
-from ..core.storage import file_names, is_remote, read_each, read_json, remove_folder
+from ..core.progress import announce, counting, listeners, log
+from ..core.storage import file_names, file_sizes, is_remote, read_each, read_json, remove_folder
 from ..core.workspace import Workspace
 from .engine.runners import DaskRunner, OtherRunner, WorkersDied, prepare, start_runner
 from .engine.worker import Attempt, herder_version
@@ -21,6 +24,7 @@ from .engine.worker import Attempt, herder_version
 Element = TypeVar("Element")
 # Longer than it takes to replace a worker that has a nanny.
 DESERTED_SECONDS = 5
+LOGGED_ELEMENTS = 100
 
 
 @dataclass
@@ -37,10 +41,10 @@ class Jobs:
     def run(self, title: str, function: Callable[[Element], Any], descriptors: Sequence[Element]) -> list[Any]:
         """An element that kills workers is named by its `title`, if it has one."""
         version = herder_version() if self.workspace.engine.elsewhere else None
-        attempt = Attempt(function, self.draft.scratch / "jobs" / title, version)
+        attempt = Attempt(function, self.draft.path, title, version)
         attempt.failure.unlink(missing_ok=True)
         remove_folder(attempt.marks)
-        done = set(file_names(attempt.receipts))
+        done = standing_receipts(attempt)
         if waiting := [element for element in enumerate(descriptors) if f"{element[0]}.json" not in done]:
             Watch(title, attempt, descriptors, self.workspace.service(start_runner)).run(waiting)
         if attempt.failure.exists():
@@ -55,6 +59,24 @@ class Jobs:
         return replace(file, path=self.workspace.share(file.path, file.fingerprint))
 
 
+def standing_receipts(attempt: Attempt) -> set[str]:
+    """An earlier attempt's receipt is void if a file that came with it has been lost or cut since."""
+
+    def stands(receipt: Path) -> bool:
+        with suppress(ValueError):
+            if read_json(receipt).get("files", {}).items() <= sizes.items():
+                return True
+        receipt.unlink()
+        return False
+
+    names = file_names(attempt.receipts)
+    sizes = file_sizes(attempt.draft) if names else {}
+    standing = set(compress(names, read_each(stands, [attempt.receipts / name for name in names])))
+    if len(standing) < len(names):
+        announce(attempt.title, f"the files of {len(names) - len(standing):,} part(s) are damaged, and are made again")
+    return standing
+
+
 @dataclass
 class Watch:
     """Runs a job, shows its progress, and notices a shard that kills every worker it meets."""
@@ -63,8 +85,11 @@ class Watch:
     attempt: Attempt
     descriptors: Sequence[Any]
     runner: DaskRunner | OtherRunner
+    unlogged: set[str] = field(default_factory=set)
+    logged: int = 0
 
     def run(self, waiting: list[tuple[int, Any]]) -> None:
+        self.unlogged = {f"{number}.json" for number, _ in waiting}
         over = threading.Event()
         watcher = threading.Thread(target=self.watch, args=(over,), daemon=True)
         watcher.start()
@@ -75,14 +100,31 @@ class Watch:
         finally:
             over.set()
             watcher.join()
-        if not self.attempt.failure.exists() and len(file_names(self.attempt.receipts)) < len(self.descriptors):
+        if self.take_receipts() < len(self.descriptors) and not self.attempt.failure.exists():
             raise UserError(self.stopped())
+
+    def take_receipts(self) -> int:
+        """Pass on what workers have logged, and say how many elements are done."""
+        done = file_names(self.attempt.receipts)
+        new = [name for name in done if name in self.unlogged] if listeners else []
+        self.unlogged.difference_update(new)
+        for name, receipt in zip(new, read_each(read_json, [self.attempt.receipts / n for n in new]), strict=True):
+            where = f"worker {receipt['worker']}, {self.title}, {self.name_of(int(name.partition('.')[0]))}"
+            for level, line in receipt["log"]:
+                log(f"{where}: {line}", level)
+            if self.logged < LOGGED_ELEMENTS:
+                log(f"{where}: {receipt['seconds']:.2f} s")
+            self.logged += 1
+        return len(done)
+
+    def name_of(self, number: int) -> str:
+        return getattr(self.descriptors[number], "title", f"part {number}")
 
     def watch(self, over: threading.Event) -> None:
         update, manned = counting(self.title, len(self.descriptors)), time.monotonic()
         pause, said = (2 if is_remote(self.attempt.folder) else 0.25) + len(self.descriptors) / 10_000, False
         while not over.wait(pause):
-            update(len(file_names(self.attempt.receipts)))
+            update(self.take_receipts())
             if self.runner.workers():
                 manned, said = time.monotonic(), False
             elif time.monotonic() - manned > DESERTED_SECONDS and not said:
@@ -99,7 +141,7 @@ class Watch:
         deaths = {int(number): count for number, count in begun.items() if number not in done}
         most = max(deaths.values(), default=0)
         worst = [number for number in sorted(deaths) if deaths[number] == most]
-        return most, " or ".join(getattr(self.descriptors[n], "title", f"part {n}") for n in worst[:5])
+        return most, " or ".join(map(self.name_of, worst[:5]))
 
     def stopped(self) -> str:
         deaths, names = self.deadliest()

@@ -1,6 +1,9 @@
 """What a worker does for each element of a job."""
 
+import logging
+import os
 import secrets
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,9 +18,12 @@ from typing import Any
 import xxhash
 
 from ...core.allocator import keep_freed_memory
-from ...core.artifacts import usage
+from ...core.artifacts import Draft, usage
 from ...core.errors import UserError
-from ...core.storage import write_json
+from ...core.secrecy import scrub
+from ...core.storage import noting_writes, write_json
+
+LOGGED_LINES, LOGGED_CHARACTERS = 20, 2000
 
 
 @cache
@@ -52,14 +58,40 @@ def loading() -> Iterator[None]:
         clock.loading = before + time.perf_counter() - started
 
 
+class Logged(logging.Handler):
+    """Keeps what this thread logs, such as the warnings of a user's filter."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.thread, self.lines = threading.get_ident(), list[tuple[int, str]]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self.thread and len(self.lines) < LOGGED_LINES:
+            self.lines.append((record.levelno, scrub(self.format(record))[:LOGGED_CHARACTERS]))
+
+
+@contextmanager
+def keeping_log() -> Iterator[list[tuple[int, str]]]:
+    logging.root.addHandler(logged := Logged())
+    try:
+        yield logged.lines
+    finally:
+        logging.root.removeHandler(logged)
+
+
 @dataclass(frozen=True)
 class Attempt:
     """Workers and the driver speak through files, which every runner allows."""
 
     function: Callable[[Any], Any]
-    folder: Path
+    draft: Path
+    title: str
     version: str | None
     """The driver's, if workers could have another."""
+
+    @property
+    def folder(self) -> Path:
+        return Draft(self.draft).scratch / "jobs" / self.title
 
     @property
     def receipts(self) -> Path:
@@ -97,7 +129,10 @@ class Attempt:
         compiling: list[float] = []
         stored = usage.bytes
         started = time.perf_counter() - clock.loading
-        with install_timer("numba:compiler_lock", compiling.append):
+        with install_timer("numba:compiler_lock", compiling.append), keeping_log() as lines, noting_writes() as written:
             result = self.function(descriptor)
         seconds = max(0.0, time.perf_counter() - clock.loading - started - sum(compiling))
-        return {"result": result, "seconds": seconds, "bytes": usage.bytes - stored}
+        draft, worker = f"{self.draft}{os.sep}", f"{socket.gethostname()}:{os.getpid()}"
+        files = {name.removeprefix(draft): size for name, size in written.items() if name.startswith(draft)}
+        cost = {"seconds": seconds, "bytes": usage.bytes - stored}
+        return {"result": result, "files": files, "worker": worker, "log": lines} | cost
