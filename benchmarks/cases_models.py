@@ -154,7 +154,9 @@ def annotate(bench: Bench) -> Run:
     given = map(read_preference, read_jsonl(made.pairs(bench, fewer_rows(bench))))
     pairs = [blind_pair(row, row["chosen"][-1]["content"], row["rejected"][-1]["content"]) for row in given]
     (bench.folder / "work/artifacts").mkdir(parents=True)
-    with Desk(bench.folder / "work").post(Batch("round 1", pairs), "out").open(encoding="utf-8-sig", newline="") as file:
+    with (
+        Desk(bench.folder / "work").post(Batch("round 1", pairs), "out").open(encoding="utf-8-sig", newline="") as file
+    ):
         filled = [row | {"choice": "a"} for row in csv.DictReader(file)]
     with (bench.folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([filled[0], *(row.values() for row in filled)])

@@ -31,9 +31,8 @@ def annotate_command(options: Namespace) -> None:
     if options.labels:
         taken = sum(map(desk.take_sheet, options.labels))
         result = {"labels": taken, "unlabelled": len(desk.asked() - set(desk.labels()))}
-        return report(
-            options, result, lambda _: say("Read {labels:,} labels. {unlabelled:,} are missing.".format(**result))
-        )
+        told = f"Read {taken:,} labels. {result['unlabelled']:,} are missing."
+        return report(options, result, lambda _: say(told))
     with annotation_server(desk, options.port) as url, suppress(KeyboardInterrupt):
         report(options, {"url": url}, lambda _: say(f"Open {url}\nEach label is saved as it is given. Ctrl-C ends."))
         sys.stdout.flush()

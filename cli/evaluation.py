@@ -32,7 +32,7 @@ def eval_command(options: Namespace) -> None:
         pool = bool(scorer) and not isinstance(scorer, Referee)
         tasks = find_tasks(workspace, recipe.eval, options.task, options.limit, skip, pool)
         if (options.rule or options.reward or options.judge) and not any(is_for(scorer, task) for task in tasks):
-            advice = " To have it judge these all the same, add --set eval.kind=prompts." * bool(options.judge)
+            advice = " To have it judge these all the same, add --set eval.kind=prompts." if options.judge else ""
             raise UserError(f"No task has plain prompts for --rule, --reward or --judge to score.{advice}")
         model, versus = find_model(options.model), options.versus and find_model(options.versus)
         results = evaluate_models(workspace, recipe, tasks, model, versus, scorer)
@@ -99,7 +99,7 @@ def show(manifest: dict[str, Any], paths: dict[str, str]) -> None:
     tasks = manifest["tasks"]
     compared = {name: own["comparison"] for name, own in tasks.items() if "comparison" in own}
     if rows := list(score_rows(tasks)):
-        more = [">versus", ">difference", ">95% interval"] * bool(compared)
+        more = [">versus", ">difference", ">95% interval"] if compared else []
         table("Scores", ["task", ">examples", "score", ">value", ">95% interval", *more], rows)
     if compared:
         rows = [(name, *contest(own)) for name, own in compared.items()]

@@ -15,7 +15,6 @@ from ..core.workspace import Workspace
 from ..flows.scaling.findings import Findings, record
 from ..models.pretrain.endings import Diverged
 from . import findings as display
-from .corpora import corpus_recipe
 from .options import hand_over, recipe_from, report, workspace_for
 
 Show = Callable[[dict[str, Any]], None]
@@ -38,7 +37,7 @@ def experiment(
     try:
         conclude(options, recipe, lambda workspace: flow(workspace, recipe, tokens), show)
     except Diverged as error:
-        raise UserError(f"{str(error).partition(' Lower ')[0]} Set a lower scaling.peak_rate.") from None
+        raise Diverged(error.cause, "Set a lower scaling.peak_rate.") from None
 
 
 def fit(options: Namespace) -> None:
@@ -64,6 +63,8 @@ def mix(options: Namespace) -> None:
 
 def read_candidates(options: Namespace) -> dict[str, Corpus]:
     """Each is read as it is, as by `herder extract`, under the name that it was given by."""
+    from .corpora import corpus_recipe
+
     candidates: dict[str, Corpus] = {}
     for inputs in options.candidate:
         names = list(map(redact, inputs))

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..core.artifacts import Artifact
+from ..core.batches import rows_of
 from ..core.errors import UserError
 from ..core.imports import import_answers, import_dialogs, import_preferences, import_prompts
 from ..core.inputs import find_model
@@ -43,7 +44,7 @@ def training_command(options: Namespace) -> None:
         if options.dry_run:
             from ..models.posttrain.preview import preview
 
-            found = preview(model, stages.rows_of([data], name), settings)
+            found = preview(model, rows_of([data], name), settings)
             return report(options, {"stage": options.command, "data": data.counts, **found}, show_preview)
 
         def train(variant: Any) -> Artifact:
@@ -61,7 +62,8 @@ sft_command = reward_command = dpo_command = training_command
 
 def show_preview(found: dict[str, Any]) -> None:
     marked = "the token at which the score is read" if found["stage"] == "reward" else "the trained tokens"
-    say(f"The first example{', best answer first' * (found['stage'] != 'sft')}. [[ ]] marks {marked}.")
+    order = "" if found["stage"] == "sft" else ", best answer first"
+    say(f"The first example{order}. [[ ]] marks {marked}.")
     for runs in found["example"]:
         say("\n" + "".join(f"[[{run['text']}]]" if run["trained"] else run["text"] for run in runs))
     display.stage(found, None)

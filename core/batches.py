@@ -60,9 +60,10 @@ def best_answers(rankings: Sequence[Row]) -> list[Row]:
     lead = Counter[str]()
     for row in rankings:
         ranked = [question(row) | {"completion": row[rank]} for rank in RANKS if rank in row]
+        known = dialogs.setdefault(digest(question(row)), {})
         for place, dialog in enumerate(ranked):
-            dialogs.setdefault(digest(question(row)), {})[digest(dialog)] = dialog
-            lead[digest(dialog)] += len(ranked) - 1 - 2 * place
+            known[name := digest(dialog)] = dialog
+            lead[name] += len(ranked) - 1 - 2 * place
     return [own[max(own, key=lead.__getitem__)] for own in dialogs.values()]
 
 

@@ -1,12 +1,12 @@
-"""Llama 3's chat format, and the one place where dialogs become tokens."""
+"""Llama 3's chat format, and the one place where dialogs are written out by a template."""
 
 import copy
 import re
-from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from .chat_tokens import ChatEncoder, Encoded, Script, common_length, disguise
 from .errors import UserError
 from .tool_messages import ASK, REPLY, Message, Shown, adapt, find_shown
 
@@ -38,32 +38,12 @@ TEMPLATE = r"""{{- bos_token }}
 {%- if add_generation_prompt %}{{- '<|start_header_id|>assistant<|end_header_id|>\n\n' }}{%- endif %}
 """
 
-# A marker typed inside a message travels through the template with one character moved to a private plane.
-PRIVATE = 0x10FF00
-UNESCAPE = {PRIVATE + code: code for code in range(128)}
-
-
-def common_length(*sequences: Sequence[Any]) -> int:
-    """Of the beginning that they all have."""
-    first, last = min(sequences), max(sequences)  # type: ignore[type-var]
-    return next((n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
-
-
-def disguise(marker: re.Match[str]) -> str:
-    return re.sub(r"[\0-\x7f]", lambda found: chr(PRIVATE + ord(found[0])), marker[0], count=1)
-
 
 def special_tokens(count: int) -> list[str]:
     """Llama 3.1's special tokens, at its offsets."""
     named = dict(zip((0, 1, 4, 6, 7, 8, 9, 10), (BEGIN, END, *CHAT_TOKENS), strict=True))
     reserved = (f"<|reserved_special_token_{number}|>" for number in range(count))
     return [named.get(offset) or next(reserved) for offset in range(count)]
-
-
-class Encoded(NamedTuple):
-    ids: list[int]
-    trained: list[bool]
-    """True for what the assistant says, through its end-of-turn token."""
 
 
 class Taught(NamedTuple):
@@ -85,9 +65,9 @@ class ChatFormat:
         if roles:
             self.backend = copy.deepcopy(self.backend)
             self.backend.add_special_tokens([token.content for token in roles])
-        self.markers = {token.content: id for id, token in added.items() if token.special or token in roles}
-        self.special = frozenset(self.markers.values())
-        self.marker = re.compile("|".join(map(re.escape, sorted(self.markers, key=len, reverse=True))) or r"(?!)")
+        markers = {token.content: id for id, token in added.items() if token.special or token in roles}
+        self.special = frozenset(markers.values())
+        self.encoder = ChatEncoder(self.backend, markers)
 
     def tried(self, messages: list[Message], tools: Any) -> str:
         try:
@@ -105,20 +85,32 @@ class ChatFormat:
         return self.escape([list(messages), tools])
 
     def prompt(self, messages: Sequence[Message], tools: Any = None) -> list[int]:
-        return self.tokenize(self.render(*self.prepare(messages, tools), reply=True))[0]
+        return self.prompts([(messages, tools)])[0]
+
+    def prompts(self, asked: Iterable[tuple[Sequence[Message], Any]]) -> list[list[int]]:
+        """For each conversation and its tools, the tokens that a reply follows."""
+        scripts = ([Script(self.render(*self.prepare(messages, tools), reply=True))] for messages, tools in asked)
+        return [encoded.ids for [encoded] in self.encoder.encode(scripts)]
 
     def whole(self, messages: Sequence[Message], tools: Any = None) -> list[int]:
-        return self.tokenize(self.render(*self.prepare(messages, tools), reply=False))[0]
+        return next(self.encoder.encode_batch([self.whole_script(messages, tools)])).ids
 
     def dialog(self, messages: Sequence[Message], tools: Any = None, first: int = 0) -> Encoded:
+        return next(self.encoder.encode_batch([self.script(messages, tools, first)]))
+
+    def whole_script(self, messages: Sequence[Message], tools: Any = None) -> Script:
+        """To the template's very end, with nothing trained."""
+        return Script(self.render(*self.prepare(messages, tools), reply=False))
+
+    def script(self, messages: Sequence[Message], tools: Any = None, first: int = 0) -> Script:
         """Assistant messages from the `first` on are trained. The result ends with the last of them."""
-        encoded, *more = self.dialogs(messages, tools, first)
+        script, *more = self.scripts(messages, tools, first)
         if more:
             raise UserError("The model's chat template rewrites earlier turns, so an answer cannot span several.")
-        return encoded
+        return script
 
-    def dialogs(self, messages: Sequence[Message], tools: Any = None, first: int = 0) -> list[Encoded]:
-        """As `dialog`, but a reply that later turns rewrite, to drop its reasoning say, ends a sequence of its own."""
+    def scripts(self, messages: Sequence[Message], tools: Any = None, first: int = 0) -> list[Script]:
+        """As `script`, but a reply that later turns rewrite, to drop its reasoning say, ends a sequence of its own."""
         trained = sum(message["role"] == "assistant" for message in messages[first:])
         messages, tools = self.prepare(messages, tools)
         texts, spans = [""], [list[tuple[int, int]]()]
@@ -136,28 +128,14 @@ class ChatFormat:
                 texts, spans = [*texts, ""], [*spans, []]
             texts[-1] = through
             spans[-1].append((len(before), len(through)))
-        return list(map(self.mark, texts, spans))
-
-    def mark(self, text: str, spans: list[tuple[int, int]]) -> Encoded:
-        ids, ends = self.tokenize(text)
-        trained = [False] * len(ids)
-        for start, end in reversed(spans):
-            first, last = bisect(ends, start), bisect(ends, end)
-            trained[first:last] = [True] * (last - first)
-            # A reply must follow the tokens that a prompt ends with. GPT-2's and SmolLM's tokenizers make one token
-            # of two newlines at the end of a text, but two if a word follows.
-            if first and ends[first - 1] == start:
-                prompt = self.tokenize(text[:start])[0]
-                same = common_length(prompt, ids[:first])
-                ids[same:first], trained[same:first] = prompt[same:], [False] * (len(prompt) - same)
-        return Encoded(ids, trained)
+        return list(map(Script, texts, spans))
 
     def escape(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {self.escape(key): self.escape(part) for key, part in value.items()}
         if isinstance(value, list):
             return list(map(self.escape, value))
-        return self.marker.sub(disguise, value) if isinstance(value, str) else value
+        return self.encoder.marker.sub(disguise, value) if isinstance(value, str) else value
 
     def render(self, messages: Sequence[Message], tools: Any, reply: bool) -> str:
         from jinja2 import TemplateError
@@ -169,25 +147,3 @@ class ChatFormat:
         except (TemplateError, TypeError) as error:
             opening = next((message["content"][:60] for message in messages if message["role"] == "user"), "")
             raise UserError(f"The model's chat template refuses the dialog that opens {opening!r}: {error}") from None
-
-    def tokenize(self, text: str) -> tuple[list[int], list[int]]:
-        """Token ids, and the character at which each ends."""
-        if text.isascii() or text.translate(UNESCAPE) == text:
-            return self.encode(text, 0, markers=True)
-        ids: list[int] = []
-        ends: list[int] = []
-        start = 0
-        for marker in [*self.marker.finditer(text), None]:
-            piece = text[start : marker.start() if marker else None]
-            piece_ids, piece_ends = self.encode(piece.translate(UNESCAPE), start, markers=False)
-            ids += piece_ids + ([self.markers[marker[0]]] if marker else [])
-            ends += piece_ends + ([start := marker.end()] if marker else [])
-        return ids, ends
-
-    def encode(self, text: str, offset: int, markers: bool) -> tuple[list[int], list[int]]:
-        backend = self.backend
-        backend.no_truncation()
-        backend.no_padding()
-        backend.encode_special_tokens = not markers
-        encoding = backend.encode(text, add_special_tokens=False)
-        return encoding.ids, [offset + end for _, end in encoding.offsets]

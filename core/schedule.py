@@ -64,7 +64,8 @@ def mixed_stages(config: Pretrain, mix: Mix) -> dict[str, list[Phase]]:
         batch = own.sequences * own.length
         firsts = [min(own.steps, max(0, -((seen - start) // batch))) for start in starts.values()]
         for name, first, end in zip(starts, firsts, [*firsts[1:], own.steps], strict=True):
-            found["initial"] += [replace(own, steps=end - first, mix=name)] * (end > first)
+            if end > first:
+                found["initial"].append(replace(own, steps=end - first, mix=name))
         seen += own.tokens
     return found
 
@@ -100,9 +101,8 @@ def learning_rate(config: Pretrain, steps: dict[str, int], step: int, annealing_
     if step < warmup:
         return settings.peak_rate * (step + 1) / warmup
     progress = min(1, (step + 1 - warmup) / max(1, (settings.decay_steps or first_stage) - warmup))
-    return settings.peak_rate * (
-        settings.final_rate + (1 - settings.final_rate) * (1 + math.cos(math.pi * progress)) / 2
-    )
+    above_final = (1 - settings.final_rate) * (1 + math.cos(math.pi * progress)) / 2
+    return settings.peak_rate * (settings.final_rate + above_final)
 
 
 def falls_due(done: int, times: int, steps: int) -> bool:

@@ -1,6 +1,6 @@
 """Attention over one row of tokens in which sequences share their beginnings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -100,8 +100,10 @@ def by_flash(call: Call, spans: Spans) -> Tensor:
 class Trie:
     """Sequences laid out in a row, depth first. A token sees only those on its own path."""
 
-    def __init__(self, sequences: list[list[int]], device: torch.device | str) -> None:
-        self.device, self.tiled = torch.device(device), dict[int | None, tuple[Tensor, list[Tensor]]]()
+    def __init__(self, sequences: Sequence[Any], device: torch.device | str) -> None:
+        """The sequences are all lists, or all arrays."""
+        self.device = torch.device(device)
+        self.tiled: dict[int | None, tuple[Tensor, list[Tensor]]] = {}
         self.paths = [np.zeros(0, int)] * len(sequences)
         """For each sequence, the places of its tokens."""
         self.branches: list[tuple[np.ndarray, int]] = []
@@ -137,9 +139,8 @@ class Trie:
 
     def by_branch(self, call: Call) -> Tensor:
         seen, spans = self.spans
-        return by_flash(
-            call._replace(key=call.key.index_select(0, seen), value=call.value.index_select(0, seen)), spans
-        )
+        key, value = call.key.index_select(0, seen), call.value.index_select(0, seen)
+        return by_flash(call._replace(key=key, value=value), spans)
 
     def tiles(self, window: int | None, dtype: torch.dtype) -> tuple[Tensor, list[Tensor]]:
         """Cut the row into runs. Return the places that each run sees, and its mask over them."""

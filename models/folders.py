@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceC
 from ..core import chat
 from ..core.artifacts import Source
 from ..core.errors import UserError
-from .architecture import context_length
+from .architecture import context_length, end_tokens
 
 CARD = """---
 library_name: transformers
@@ -35,16 +35,21 @@ class Loaded(NamedTuple):
 
     @property
     def stops(self) -> list[int]:
-        stops = self.model.generation_config.eos_token_id
-        stops = [*(stops if isinstance(stops, list) else [stops]), self.format.tokenizer.eos_token_id]
-        example = self.format.dialog([chat.ASK, chat.REPLY])
-        return sorted({stop for stop in stops if stop is not None} | ({example.ids[-1]} & self.format.special))
+        last = self.format.dialog([chat.ASK, chat.REPLY]).ids[-1]
+        return end_tokens(self.model, self.format.tokenizer.eos_token_id, last if last in self.format.special else None)
 
 
 def load_policy(source: Source, device: str, dtype: torch.dtype = torch.float32) -> Loaded:
     if is_reward_model(source):
         raise UserError(f"{source.path} is a reward model, and this takes a model that writes text.")
     return load(source, device, AutoModelForCausalLM, dtype=dtype)
+
+
+def load_as_saved(source: Source, device: str, dtype: torch.dtype) -> Any:
+    """A base model is given no chat tokens here, since they would shift its odds."""
+    if is_reward_model(source):
+        raise UserError(f"{source.path} is a reward model. Name it with --reward, and evaluate one that writes text.")
+    return load_weights(source, AutoModelForCausalLM, dtype=dtype).to(device).eval()
 
 
 def is_reward_model(source: Source) -> bool:
@@ -71,12 +76,22 @@ def read_config(source: Source) -> Any:
         raise UserError(f"{source.path} is not a model that transformers knows: {error}") from None
 
 
+def context_of(source: Source) -> int:
+    return context_length(read_config(source))
+
+
 @contextmanager
 def loading(source: Source) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(f"{source.path} could not be loaded: {str(error).splitlines()[0]}") from None
+
+
+def load_weights(source: Source, kind: Any, **options: Any) -> Any:
+    """`kind` is one of transformers' `Auto` classes."""
+    with loading(source):
+        return kind.from_pretrained(source.path, revision=source.revision, **options)
 
 
 def load_tokenizer(source: Source) -> Any:
@@ -102,8 +117,7 @@ def load_format(source: Source) -> chat.ChatFormat:
 
 def load(source: Source, device: str, kind: Any, **options: Any) -> Loaded:
     format = load_format(source)
-    with loading(source):
-        model = kind.from_pretrained(source.path, revision=source.revision, **options)
+    model = load_weights(source, kind, **options)
     if format.taught:
         teach_chat_format(model, format.tokenizer, *format.taught)
     return Loaded(model.to(device).eval(), format)

@@ -1,5 +1,8 @@
 """Which devices do the work, at what precision, and how much of it at a time."""
 
+import os
+import shutil
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields, replace
@@ -15,6 +18,8 @@ WORTH_SPREADING_BYTES = 100 << 20
 USABLE = 0.88
 """The share of a GPU's memory that is left by CUDA, NCCL and fragmentation."""
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# NVIDIA's on a host, in a container and on a Jetson, then WSL's and AMD's.
+GPU_DRIVERS = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/nvgpu", "/dev/dxg", "/dev/kfd")
 
 
 @dataclass(frozen=True)
@@ -70,19 +75,45 @@ class Hardware:
         return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bf16")
 
 
-def choose_hardware(engine: Engine) -> Hardware:
+def may_have_gpu() -> bool:
+    """Importing torch takes seconds, which a plan or a cached command need not spend on a Linux with no driver."""
+    return sys.platform != "linux" or any(map(os.path.exists, GPU_DRIVERS)) or bool(shutil.which("nvidia-smi"))
+
+
+def choose_device(wanted: str) -> str:
+    if wanted == "cpu" or (wanted == "auto" and not may_have_gpu()):
+        return "cpu"
     import torch
 
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    device = next(name for name, found in present.items() if found) if engine.device == "auto" else engine.device
-    if not present[device]:
-        raise UserError(f"The device is set to {device}, but torch finds none on this machine. Use auto or cpu.")
-    precision: str = engine.precision
-    if precision == "auto":
-        precision = "bf16" if device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    if engine.ranks and device != "cpu" and engine.ranks > (most := torch.cuda.device_count() or 1):
+    present = [name for name, backend in (("cuda", torch.cuda), ("mps", torch.backends.mps)) if backend.is_available()]
+    if wanted == "auto":
+        return present[0] if present else "cpu"
+    if wanted not in present:
+        raise UserError(f"The device is set to {wanted}, but torch finds none on this machine. Use auto or cpu.")
+    return wanted
+
+
+def count_gpus(device: str) -> int:
+    if device != "cuda":
+        return 0
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def usual_precision(device: str) -> str:
+    if device != "cuda":
+        return "fp32"
+    import torch
+
+    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+
+
+def choose_hardware(engine: Engine) -> Hardware:
+    device = choose_device(engine.device)
+    if engine.ranks and device != "cpu" and engine.ranks > (most := count_gpus(device) or 1):
         raise UserError(f"engine.ranks is {engine.ranks}, but this machine has {most} {device} device(s).")
-    return hardware_of(engine, device, precision)
+    return hardware_of(engine, device, usual_precision(device) if engine.precision == "auto" else engine.precision)
 
 
 def hardware_of(engine: Engine, device: str, precision: str) -> Hardware:

@@ -1,8 +1,11 @@
 """Estimates of what fits on a device. If one is too bold, `spread` starts again with less."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+
+import psutil
 
 from ..core.allocator import keep_freed_memory, return_freed_memory
 from .hardware import Hardware
@@ -11,6 +14,7 @@ from .hardware import Hardware
 GPU_PASS_TOKENS, CPU_PASS_VALUES = 16384, 1 << 20
 # A weight that is trained also has a gradient and Adam's two moments.
 TRAINED_BYTES = 12
+WORTH_COLLECTING_BYTES = 100 << 20
 
 
 class Plan(NamedTuple):
@@ -49,7 +53,7 @@ def plan_training(model: Any, hardware: Hardware, longest: int) -> Plan:
     crowded = state * hardware.thrift > hardware.capacity // 2
     sharded = hardware.size > 1 and (crowded if hardware.sharding == "auto" else hardware.sharding == "fsdp")
     # Autocast keeps a copy of each matrix until the backward pass.
-    copies = 2 * trained_values(model) * (hardware.precision == "bf16")
+    copies = 2 * trained_values(model) if hardware.precision == "bf16" else 0
     free = max(0, hardware.capacity - state // (hardware.size if sharded else 1) - copies)
     layer, logits = activation_bytes(model, hardware)
     tokens = free // (config.num_hidden_layers * layer + logits)
@@ -80,7 +84,13 @@ def keeping_freed_memory(hardware: Hardware) -> Iterator[None]:
         yield
         return
     keep_freed_memory(1 << 29, -1)
+    process = psutil.Process()
+    before = process.memory_info().rss
     try:
         yield
     finally:
         return_freed_memory()
+        # A trainer refers to itself, so its model and optimizer would stay until Python next looked for cycles.
+        if process.memory_info().rss - before > WORTH_COLLECTING_BYTES:
+            gc.collect()
+            return_freed_memory()

@@ -1,40 +1,20 @@
 """The prefix batch: one row in which each prompt stands once, and a response sees only its prompt and itself."""
 
-import heapq
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ..core.chat import Encoded, common_length
-from .architecture import shares_prefixes
 from .attention import Trie, sharing
-
-
-class Tree(NamedTuple):
-    prompt: list[int]
-    responses: list[Encoded]
-
-    @property
-    def size(self) -> int:
-        return len(self.prompt) + sum(len(response.ids) for response in self.responses)
-
-    @property
-    def depth(self) -> int:
-        return len(self.prompt) + max(len(response.ids) for response in self.responses)
-
-
-def grow_tree(dialogs: Sequence[Encoded]) -> Tree:
-    """Share what the dialogs have in common before their first trained token."""
-    shared = min(dialog.trained.index(True) if True in dialog.trained else len(dialog.ids) - 1 for dialog in dialogs)
-    shared = common_length(*(dialog.ids[:shared] for dialog in dialogs))
-    return Tree(dialogs[0].ids[:shared], [Encoded(ids[shared:], trained[shared:]) for ids, trained in dialogs])
+from .balancing import balance
+from .probe import shares_prefixes
+from .trees import Tree
 
 
 def cut_passes(model: Any, trees: Sequence[Tree], tokens: int, ranks: int = 1) -> list[list[int]]:
@@ -42,18 +22,13 @@ def cut_passes(model: Any, trees: Sequence[Tree], tokens: int, ranks: int = 1) -
 
     A pass is over `tokens` only if it is a single tree. Some are empty if there are too few trees.
     """
-    sizes, tokens = [tree.size for tree in trees], tokens if shares_prefixes(model) else 1
-    order = sorted(range(len(trees)), key=lambda number: -sizes[number])
-    count = sum(min(size, tokens) for size in sizes) / tokens
+    sizes = [tree.size for tree in trees]
+    room = tokens if shares_prefixes(model) else 1
+    count = sum(min(size, room) for size in sizes) / room
     while True:
         count = ranks * math.ceil(count / ranks)
-        passes, loads, fits = [list[int]() for _ in range(count)], [(0, index) for index in range(count)], True
-        for number in order:
-            load, index = loads[0]
-            fits &= not load or load + sizes[number] <= tokens
-            passes[index].append(number)
-            heapq.heapreplace(loads, (load + sizes[number], index))
-        if fits:
+        passes = balance(sizes, sorted(range(len(sizes)), key=lambda number: -sizes[number]), count)
+        if all(sum(sizes[number] for number in own) <= room for own in passes if len(own) > 1):
             return passes
         count *= 1.05
 
@@ -76,21 +51,21 @@ class PrefixBatch:
         return values.new_zeros(len(self.ends)).index_add(0, self.owners, values)
 
 
-def lay_out(model: Any, sequences: list[list[int]], shared: bool) -> tuple[dict[str, Any], list[np.ndarray]]:
+def lay_out(model: Any, sequences: Sequence[Sequence[int]], shared: bool) -> tuple[dict[str, Any], list[np.ndarray]]:
     """The model's inputs, and for each sequence the places of its tokens."""
     if shared:
         trie = Trie(sequences, model.device)
         return trie.inputs(), trie.paths
     # Padding is on the right, where a causal model cannot see it.
     width = max(map(len, sequences))
-    rows = torch.tensor([ids + [0] * (width - len(ids)) for ids in sequences], device=model.device)
+    rows = torch.tensor([[*ids, *[0] * (width - len(ids))] for ids in sequences], device=model.device)
     paths = [row * width + np.arange(len(ids)) for row, ids in enumerate(sequences)]
     return {"input_ids": rows, "use_cache": False}, paths
 
 
 def pack(model: Any, trees: Sequence[Tree]) -> PrefixBatch:
     """Whatever else the sequences begin with in common, such as a system prompt, also stands once."""
-    sequences = [tree.prompt + response.ids for tree in trees for response in tree.responses]
+    sequences = [[*tree.prompt, *response.ids] for tree in trees for response in tree.responses]
     trained = [len(tree.prompt) + np.flatnonzero(response.trained) for tree in trees for response in tree.responses]
 
     def tensor(values: Any) -> Tensor:

@@ -1,6 +1,6 @@
 """K responses to each prompt, from one prefill and one copy of the prompt's keys and values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList
 
-from ..core.recipe.training import Decoding
-from .architecture import shares_prefixes
 from .hardware import Hardware
 from .memory import cache_bytes, inference_tokens
+from .probe import shares_prefixes
 from .sampling.batch import Batch, Request, Room, Sample
 from .sampling.choice import choose, sample_keys
 
@@ -22,13 +21,10 @@ CPU_SAMPLES, GPU_SAMPLES = 512, 8192
 WORTH_PACKING = 1 << 16
 
 
-def generate(
-    model: Any, prompts: Sequence[list[int]], k: int, decoding: Decoding, stops: list[int], seed: Sequence[int]
-) -> list[list[Sample]]:
+def generate(model: Any, request: Request, hardware: Hardware) -> list[list[Sample]]:
     """A sample depends on the seed, its prompt and its number, and not on what shares its batch."""
-    hardware = Hardware(model.device.type, "fp32", None, 0)
-    found = dict(stream(model, Request(prompts, k, decoding, stops, seed), hardware))
-    return [found[index] for index in range(len(prompts))]
+    found = dict(stream(model, request, hardware))
+    return [found[index] for index in range(len(request.prompts))]
 
 
 def stream(model: Any, request: Request, hardware: Hardware) -> Iterator[tuple[int, list[Sample]]]:
@@ -42,13 +38,18 @@ def stream(model: Any, request: Request, hardware: Hardware) -> Iterator[tuple[i
             yield from Batch(model, request, Room(cache_bytes(model, hardware), samples, tokens)).run()
 
 
+def is_packable(layer: torch.nn.Module) -> bool:
+    # A quantized layer has a `forward` of its own.
+    if type(layer) is not torch.nn.Linear or "forward" in vars(layer):
+        return False
+    return layer.weight.dtype == torch.float32 and layer.weight.numel() > WORTH_PACKING
+
+
 @contextmanager
 def packed_weights(model: Any) -> Iterator[None]:
     """A CPU rearranges a matrix for each product, which shows when the batch is small. oneDNN can do it once."""
     suits = model.device.type == "cpu" and torch.backends.mkldnn.is_available() and not torch.is_autocast_enabled("cpu")
-    layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear and suits]
-    layers = [layer for layer in layers if "forward" not in vars(layer)]  # A quantized layer has one of its own.
-    layers = [layer for layer in layers if layer.weight.dtype == torch.float32 and layer.weight.numel() > WORTH_PACKING]
+    layers = list(filter(is_packable, model.modules())) if suits else []
 
     def multiply(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
@@ -56,7 +57,7 @@ def packed_weights(model: Any) -> Iterator[None]:
     try:
         for layer in layers:
             packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), CPU_SAMPLES)
-            layer.forward = partial(multiply, packed, layer.bias)  # type: ignore[method-assign]
+            layer.forward = partial(multiply, packed, layer.bias)
         yield
     finally:
         for layer in layers:

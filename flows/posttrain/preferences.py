@@ -8,8 +8,9 @@ from ...core.batches import deal_preferences, join_preferences, rows_of
 from ...core.errors import UserError
 from ...core.labels.desk import Batch, Desk
 from ...core.recipe.posttrain import Labeller
+from ...core.storage import file_sizes, local_side
 from ...core.workspace import Workspace
-from ...models.posttrain import labelling
+from ...models.posttrain import stages
 from .state import PostTraining
 
 BATCHES = 6
@@ -36,17 +37,17 @@ def ask(workspace: Workspace, run: PostTraining, labeller: Labeller, count: int 
         batches = BATCHES if config.files == run.config.preferences.files else 1
         return deal_preferences(workspace, files.preferences, count, batches, run.number, run.seed)
     models = [best.policy.model for best in run.ranking]
-    asking = labelling.Asking(labeller, count or PROMPTS, run.number, run.seed)
-    answers = labelling.answer_twice(workspace, config, models, files.prompts, run.data.prompts, asking)
+    asking = stages.Asking(labeller, count or PROMPTS, run.number, run.seed)
+    answers = stages.answer_twice(workspace, config, models, files.prompts, run.data.prompts, asking)
     if labeller == "rule":
         assert run.data.rule
-        return labelling.label_by_rule(workspace, answers, run.data.rule)
-    pairs = labelling.blind_pairs(workspace, answers)
+        return stages.label_by_rule(workspace, answers, run.data.rule)
+    pairs = stages.blind_pairs(workspace, answers)
     if labeller == "judge":
-        return labelling.label_by_judge(workspace, pairs, run.config.judge)
+        return stages.label_by_judge(workspace, pairs, run.config.judge)
     desk = Desk(workspace.root)
     workspace.wait("waiting for labels", Waiting(workspace, desk, pairs, f"round {run.number}"))
-    return labelling.label_by_people(workspace, pairs, desk.labels())
+    return stages.label_by_people(workspace, pairs, desk.labels())
 
 
 class Waiting:
@@ -55,8 +56,23 @@ class Waiting:
     def __init__(self, workspace: Workspace, desk: Desk, pairs: Artifact, title: str) -> None:
         self.workspace, self.desk, self.pairs, self.title = workspace, desk, pairs, title
         self.sheet: Path | None = None
+        self.seen: object = None
+        self.lack: str | None = None
 
     def __call__(self) -> str | None:
+        """It is asked each second, perhaps for days, so it reads only when something has changed."""
+        if (present := self.stamp()) != self.seen:
+            self.seen = present
+            self.lack = self.look()
+        return self.lack
+
+    def stamp(self) -> object:
+        """The store is only ever added to, so its sizes tell."""
+        store = self.desk.store.folder
+        sheet = self.sheet.stat() if self.sheet and self.sheet.exists() else None
+        return file_sizes(store), file_sizes(local_side(store)), sheet and (sheet.st_size, sheet.st_mtime_ns)
+
+    def look(self) -> str | None:
         pairs = rows_of([self.pairs], "pairs")
         if not (missing := {pair["id"] for pair in pairs} - set(self.desk.labels())):
             return None

@@ -5,7 +5,6 @@ from typing import Any
 from ...core.artifacts import Artifact, Source
 from ...core.workspace import Workspace
 from ...models.posttrain import stages
-from ...models.posttrain.labelling import mark_answers
 from .state import PostTraining, Round
 
 
@@ -15,13 +14,19 @@ def evaluate(workspace: Workspace, run: PostTraining, model: Source, title: str,
     prompts = run.data.prompts.part(f"{side}.jsonl")
     answers = stages.evaluate(workspace, run.config.evaluation, model, prompts, scorer, run.seed, title)
     if run.config.judge.model and not run.data.rule:
-        return mark_answers(workspace, answers, run.config.judge, f"{title}, marked")
+        return stages.mark_answers(workspace, answers, run.config.judge, f"{title}, marked")
     return answers
 
 
 def checked_score(evaluation: Artifact) -> Any:
     """None if neither a rule nor a judge has scored it."""
     return evaluation.metrics.get("pass_rate", evaluation.metrics.get("mark"))
+
+
+def reward_accuracy(reward: Artifact | None) -> float | None:
+    """An average of variants has it as its score."""
+    metrics = reward.metrics if reward else {}
+    return metrics.get("accuracy", metrics.get("scores", {}).get("mean"))
 
 
 def rank(run: PostTraining, latest: Round) -> list[Round]:

@@ -17,12 +17,12 @@ def train_variants(
     """The stage's model, and its first variant. Averages are measured on the held-out rows of `data`."""
     variants = config.each_variant()
     if len(variants) == 1:
-        return (only := train(variants[0])), only
+        only = train(variants[0])
+        return only, only
     trained = []
     for number, variant in enumerate(variants, 1):
         with workspace.titled(f"variant {number}"):
             trained.append(train(variant))
     models = [artifact.model for artifact in trained]
-    return average_models(workspace, models, None, data.part("validation.jsonl"), config.average == "greedy"), trained[
-        0
-    ]
+    mean = average_models(workspace, models, None, data.part("validation.jsonl"), config.average == "greedy")
+    return mean, trained[0]

@@ -33,7 +33,8 @@ class Findings:
 
 
 def as_yaml(settings: dict[str, Any]) -> str:
-    yaml, text = YAML(pure=True), io.StringIO()
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
     yaml.default_flow_style, yaml.width = None, 120
     yaml.dump(settings, text)
     return text.getvalue()

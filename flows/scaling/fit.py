@@ -11,7 +11,7 @@ from ...core.records import read_records
 from ...core.storage import place, read_json
 from ...models.scaling.fitting import Fitted, fit_runs
 from ...models.scaling.runs import read_runs
-from ...models.scaling.sizes import LARGEST, SMALLEST, Design, rounded
+from ...models.scaling.sizes import LARGEST, ONE_STAGE, SMALLEST, Design, rounded
 from .findings import RUNS, Findings
 
 SWEEP = "scaling-sweep"
@@ -25,9 +25,10 @@ def findings_of(
     if not SMALLEST <= result["params"] <= LARGEST:
         notices = [*notices, f"There are no settings, since no model has {result['params']:.3g} parameters."]
     elif design:
-        settings = {"pretrain": design.spend(result["budget"], result["tokens"])}
+        settings = {"pretrain": design.spend(result["budget"], result["tokens"]) | ONE_STAGE}
     else:
-        settings = {"pretrain": {"size": rounded(result["params"]), "initial": {"tokens": rounded(result["tokens"])}}}
+        sized = {"size": rounded(result["params"]), "initial": {"tokens": rounded(result["tokens"])}}
+        settings = {"pretrain": sized | ONE_STAGE}
 
     def draw(folder: Path) -> None:
         from ...models.scaling import plots

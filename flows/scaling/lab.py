@@ -18,7 +18,7 @@ from ...models.evaluate.stages import evaluate_task
 from ...models.evaluate.tasks import Task, find_tasks
 from ...models.pretrain.stages import pretrain, validate
 from ...models.scaling.shards import PIECE, count_vocabulary, cut_corpus
-from ...models.scaling.sizes import Design, length_for
+from ...models.scaling.sizes import ONE_STAGE, Design, length_for
 from ...pipelines.tokens.stages import check_budget, weigh_mix
 
 LIKELIHOODS, SCORES = ("choice", "cloze", "perplexity"), ("nll", "accuracy")
@@ -114,9 +114,7 @@ class Lab:
 
     def plan(self, settings: dict[str, Any]) -> Pretrain:
         """Models are measured afterwards, all on the present mix's groups, so training measures nothing."""
-        return Pretrain.model_validate(
-            {"long_context": None, "annealing": None, "validation": {"tokens": 0}} | settings
-        )
+        return Pretrain.model_validate(ONE_STAGE | {"validation": {"tokens": 0}} | settings)
 
     def train(self, config: Pretrain, mix: Artifact, seed: int) -> Artifact:
         """The initial stage only."""

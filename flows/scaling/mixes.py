@@ -49,7 +49,8 @@ def target_of(lab: Lab) -> dict[str, float]:
 
 def weigh_candidate(_: Workspace, lab: Lab, name: str, weights: dict[str, float]) -> tuple[Artifact, int]:
     try:
-        return (mix := lab.weigh(weights)), lab.most_tokens(mix)
+        mix = lab.weigh(weights)
+        return mix, lab.most_tokens(mix)
     except UserError as error:
         raise UserError(str(error).replace("mix.weights", f"scaling.mix.candidates.{name}")) from None
 

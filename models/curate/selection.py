@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 import numpy as np
-from scipy.stats import rankdata
 
 from ...core.dialogs import Row
 from ...core.recipe.dialogs import Curation
@@ -19,7 +18,8 @@ Drop = dict[str, str]
 def reward_ranks(grades: Sequence[Row]) -> np.ndarray:
     """The share of the dialogs whose reward is no higher. 0 for a dialog that has none."""
     rewards = np.array([np.nan if own.get("reward") is None else own["reward"] for own in grades], dtype=float)
-    return np.nan_to_num(rankdata(rewards, "max", nan_policy="omit") / max(1, np.isfinite(rewards).sum()))
+    known = np.sort(rewards[~np.isnan(rewards)])
+    return np.where(np.isnan(rewards), 0, np.searchsorted(known, rewards, "right")) / max(1, len(known))
 
 
 def priority(grades: Row, rank: float) -> float:

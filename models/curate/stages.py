@@ -16,7 +16,7 @@ from ...core.recipe.evaluation import Judge
 from ...core.records import read_records
 from ...core.workspace import Workspace
 from ..judge.judging import find_judge
-from ..posttrain.stages import prepare
+from ..steps import model_step
 
 RULES = ("max_emoji", "max_exclamations", "max_apologies")
 SELECTION = ("reward_top", "similarity", "max_topic_share")
@@ -59,7 +59,7 @@ def apply_rules(workspace: Workspace, config: Curation, dialogs: Sequence[Artifa
 
 
 def grade_by_reward(workspace: Workspace, clean: Artifact, reward: Source) -> Artifact:
-    step, hardware = prepare(workspace, "grades", {}, dialogs=clean, reward=reward)
+    step, hardware = model_step(workspace, "grades", {}, dialogs=clean, reward=reward)
 
     def work(draft: Draft) -> Outcome:
         from .grading import reward_dialogs
@@ -76,9 +76,8 @@ def grade_by_judge(workspace: Workspace, clean: Artifact, config: Judge, topics:
     def work(draft: Draft) -> Outcome:
         from .grading import judge_dialogs
 
-        write_jsonl(
-            draft.path / "grades.jsonl", judge_dialogs(judge, rows_of([clean], "dialogs"), topics, draft.scratch)
-        )
+        grades = judge_dialogs(judge, rows_of([clean], "dialogs"), topics, draft.scratch)
+        write_jsonl(draft.path / "grades.jsonl", grades)
         return {"metrics": {"labelled_by": f"the model {judge.chat.name}"}}
 
     step = Step("grades", 1, {"topics": list(topics)}, {"dialogs": clean.key, "judge": judge.key})
@@ -86,7 +85,7 @@ def grade_by_judge(workspace: Workspace, clean: Artifact, config: Judge, topics:
 
 
 def embed(workspace: Workspace, clean: Artifact, model: Source) -> Artifact:
-    step, hardware = prepare(workspace, "embeddings", {}, dialogs=clean, model=model)
+    step, hardware = model_step(workspace, "embeddings", {}, dialogs=clean, model=model)
 
     def work(draft: Draft) -> Outcome:
         import numpy as np
@@ -110,13 +109,13 @@ def keep_best(
 
         rows = rows_of([clean], "dialogs")
         for graded in grades:
-            rows = [row | own for row, own in zip(rows, rows_of([graded], "grades"), strict=True)]
-        drops = select(rows, np.load(vectors.path / "vectors.npy") if vectors else None, config)
-        rows = [row | drops.get(number, {}) for number, row in enumerate(rows)]
+            for row, own in zip(rows, rows_of([graded], "grades"), strict=True):
+                row.update(own)
+        for number, drop in select(rows, np.load(vectors.path / "vectors.npy") if vectors else None, config).items():
+            rows[number].update(drop)
+        topics = Counter(row["topic"] for row in rows if row.get("topic") and "reason" not in row)
         metrics: dict[str, Any] = {name: own for graded in grades for name, own in graded.metrics.items()}
-        metrics["topics"] = dict(
-            Counter(r["topic"] for r in rows if r.get("topic") and "reason" not in r).most_common()
-        )
+        metrics["topics"] = dict(topics.most_common())
         notices = [] if grades else ["Quality, difficulty and topic were not graded. That takes --reward or --judge."]
         counts = write_verdicts(draft.path, rows + rows_of([clean], "dropped"))
         return {"counts": counts, "metrics": metrics, "notices": notices}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, stdtr, stdtrit
+import scipy  # Its parts load when they are first used, so a cached evaluation loads none.
 
 from ...core.dialogs import Row
 
@@ -31,11 +31,20 @@ def standard_error(residuals: np.ndarray) -> float:
     return math.sqrt((residuals**2).sum() * len(residuals) / (len(residuals) - 1))
 
 
-def student(mean: Mean) -> list[float] | None:
+def student(mean: Mean, confidence: float = 0.95) -> list[float] | None:
     if (count := len(mean.residuals)) < 2:
         return None
-    margin = float(stdtrit(count - 1, 0.975)) * standard_error(mean.residuals)
+    margin = float(scipy.special.stdtrit(count - 1, (1 + confidence) / 2)) * standard_error(mean.residuals)
     return [mean.value - margin, mean.value + margin]
+
+
+def t_test(mean: Mean) -> float:
+    """The two-sided p-value of its being 0."""
+    if (count := len(mean.residuals)) < 2:
+        return 1.0
+    if not (error := standard_error(mean.residuals)):
+        return 0.0 if mean.value else 1.0
+    return 2 * float(scipy.special.stdtr(count - 1, -abs(mean.value) / error))
 
 
 def wilson(mean: Mean) -> list[float]:
@@ -76,8 +85,7 @@ def difference(first: Sequence[Row], second: Sequence[Row], name: str) -> Row:
         interval: list[float] | None = paired_shares(wins, losses, count)
         chance = sign_test(wins, losses)
     else:
-        interval, error = student(gap), standard_error(gap.residuals) if count > 1 else 0
-        chance = 2 * float(stdtr(count - 1, -abs(gap.value) / error)) if error else float(count < 2 or not gap.value)
+        interval, chance = student(gap), t_test(gap)
     return {"difference": gap.value, "interval": interval, "p_value": chance}
 
 
@@ -90,4 +98,4 @@ def paired_shares(wins: int, losses: int, count: int) -> list[float]:
 
 def sign_test(wins: int, losses: int) -> float:
     """Exact and two-sided. On passes it is McNemar's test."""
-    return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
+    return min(1.0, 2 * float(scipy.special.bdtr(min(wins, losses), wins + losses, 0.5)))

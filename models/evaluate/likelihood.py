@@ -1,5 +1,6 @@
 """How likely a model finds each token of a continuation. Multiple choice and perplexity come to this."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -9,19 +10,18 @@ import numpy as np
 import torch
 
 from ...core.artifacts import Source
-from ...core.chat import Message, common_length
+from ...core.chat_tokens import common_length
 from ...core.errors import UserError
-from ..architecture import context_length, shares_prefixes
+from ...core.tool_messages import Message
 from ..attention import sharing
-from ..folders import load_format, load_policy, read_config
+from ..folders import context_of, load_as_saved, load_format, load_policy
 from ..hardware import Hardware
 from ..memory import inference_tokens
 from ..prefix import lay_out, logits_only_at
+from ..probe import shares_prefixes
 from ..ranks import counting, spread
-from .loading import load_as_saved
+from .plain import Pair
 
-Pair = tuple[list[int], list[int]]
-"""A context, and the tokens to score after it."""
 # So many rows of logits are normalised at once. On a CPU they then stay in its cache.
 CPU_ROWS, GPU_ROWS = 16, 2048
 
@@ -36,7 +36,7 @@ class Likelihood(NamedTuple):
         return float(self.log_probs.sum(dtype=np.float64))
 
 
-def cut_runs(sequences: list[list[int]], tokens: int, shared: bool) -> Iterator[range]:
+def cut_runs(sequences: Sequence[Sequence[int]], tokens: int, shared: bool) -> Iterator[range]:
     """Runs of sorted sequences, each of which fills a pass. A long shared beginning gets as much room again."""
     start = size = 0
     for number, ids in enumerate(sequences):
@@ -53,8 +53,8 @@ def cut_runs(sequences: list[list[int]], tokens: int, shared: bool) -> Iterator[
 def likelihoods(model: Any, pairs: Sequence[Pair], hardware: Hardware) -> list[Likelihood]:
     """Whatever pairs begin with in common is computed once: examples, a question, and the like starts of answers."""
     shared, found, update = shares_prefixes(model), dict[int, Likelihood](), counting("scoring", len(pairs))
-    read = [context + ending[:-1] for context, ending in pairs]
-    order = sorted(range(len(pairs)), key=lambda number: read[number] if shared else [len(read[number])])
+    read = [array("i", context) + array("i", ending[:-1]) for context, ending in pairs]
+    order = sorted(range(len(pairs)), key=lambda number: read[number] if shared else len(read[number]))
     for run in cut_runs([read[number] for number in order], inference_tokens(model, hardware), shared):
         part = order[run.start : run.stop]
         # One long sequence needs no mask, which would grow with the square of its length.
@@ -64,7 +64,9 @@ def likelihoods(model: Any, pairs: Sequence[Pair], hardware: Hardware) -> list[L
     return [found[number] for number in range(len(pairs))]
 
 
-def one_pass(model: Any, sequences: list[list[int]], endings: list[list[int]], shared: bool) -> list[Likelihood]:
+def one_pass(
+    model: Any, sequences: Sequence[Sequence[int]], endings: Sequence[Sequence[int]], shared: bool
+) -> list[Likelihood]:
     inputs, paths = lay_out(model, sequences, shared)
     predictors = np.concatenate([path[-len(ending) :] for path, ending in zip(paths, endings, strict=True)])
     places, rows, targets = (
@@ -74,7 +76,8 @@ def one_pass(model: Any, sequences: list[list[int]], endings: list[list[int]], s
     with sharing(model) if shared else nullcontext(), logits_only_at(model, places):
         logits = model(**inputs).logits[0]
     pieces = logits.split(CPU_ROWS if logits.is_cpu else GPU_ROWS)
-    sums, best = map(torch.cat, zip(*((p.float().logsumexp(-1), p.argmax(-1)) for p in pieces), strict=True))
+    sums_and_best = [(piece.float().logsumexp(-1), piece.argmax(-1)) for piece in pieces]
+    sums, best = map(torch.cat, zip(*sums_and_best, strict=True))
     if not sums.isfinite().all():
         raise UserError("The model's logits are not finite, so there is nothing to score.")
     cuts = np.cumsum(list(map(len, endings)))[:-1]
@@ -91,7 +94,10 @@ def measure(source: Source, pairs: Sequence[Pair], hardware: Hardware, chat: boo
 
 def measure_share(source: Source, pairs: Sequence[Pair], chat: bool, hardware: Hardware) -> list[Likelihood]:
     start, end = (len(pairs) * rank // hardware.size for rank in (hardware.rank, hardware.rank + 1))
-    model = load_policy(source, hardware.device, hardware.dtype).model if chat else load_as_saved(source, hardware)
+    if chat:
+        model = load_policy(source, hardware.device, hardware.dtype).model
+    else:
+        model = load_as_saved(source, hardware.device, hardware.dtype)
     return likelihoods(model, pairs[start:end], hardware)
 
 
@@ -99,9 +105,9 @@ def likeliest_replies(
     source: Source, prompts: Sequence[list[Message]], replies: Sequence[str], hardware: Hardware
 ) -> list[str | None]:
     """For each prompt, the reply that the model would most likely begin with. None if the prompt is too long."""
-    format, context = load_format(source), context_length(read_config(source))
-    endings = [format.encode(reply, 0, markers=False)[0] for reply in replies]
-    encoded = dict(enumerate(map(format.prompt, prompts)))
+    format, context = load_format(source), context_of(source)
+    endings = [format.encoder.plain(reply).ids for reply in replies]
+    encoded = dict(enumerate(format.prompts((prompt, None) for prompt in prompts)))
     encoded = {number: ids for number, ids in encoded.items() if len(ids) + max(map(len, endings)) <= context}
     found = measure(source, [(ids, ending) for ids in encoded.values() for ending in endings], hardware, chat=True)
     chances = np.array([own.total for own in found]).reshape(-1, len(replies))

@@ -13,7 +13,7 @@ from ...core.inputs import Function
 from ...core.recipe.evaluation import Sandbox
 from ..classifier.rubric import Rubric
 from ..hardware import Hardware
-from ..judge.judging import Referee, mark
+from ..judge.judging import Referee, mark_samples
 from ..verify import code, instructions, refusals
 from ..verify.applying import apply_rule
 from ..verify.finding import in_parallel
@@ -51,6 +51,9 @@ def by_verifier(rows: Sequence[Row], verifier: Function, limits: Sandbox) -> Non
             if verifier.name == "code":
                 passed, sample["output"] = code.run_tests(row, sample["text"], limits)
                 sample["score"] = float(passed)
+            elif verifier.name == "instructions":
+                sample["followed"] = instructions.followed(row, sample["text"])
+                sample["score"] = fmean(sample["followed"])
             else:
                 sample["score"] = verifier.call(row, sample["text"])
 
@@ -66,8 +69,6 @@ def by_verifier(rows: Sequence[Row], verifier: Function, limits: Sandbox) -> Non
 def add_instructions(row: Row) -> None:
     """IFEval's other three figures."""
     samples, names = row["samples"], ("instruction_accuracy", "instruction_accuracy_loose")
-    for sample in samples:
-        sample["followed"] = instructions.followed(row, sample["text"])
     loose = [instructions.followed(row, sample["text"], loosely=True) for sample in samples]
     shares = (fmean(sample["score"] for sample in samples), fmean(map(fmean, loose)))
     row["scores"] |= {"accuracy_loose": fmean(map(all, loose)), **dict(zip(names, shares, strict=True))}
@@ -93,10 +94,8 @@ def by_reward(rows: Sequence[Row], reward: Source, hardware: Hardware) -> Counte
 def by_judge(rows: Sequence[Row], judge: Referee, refusal: bool, scratch: Path) -> Counter[str]:
     """Return why rows were left without a score."""
     rubric = replace(REFUSAL, explain=judge.rubric.explain) if refusal else None
-    items = [(row["prompt"], sample["text"]) for row in rows for sample in row["samples"]]
-    verdicts, faults = iter(mark(judge, items, scratch, rubric)), Counter[str]()
-    for row in rows:
-        own = [next(verdicts) for _ in row["samples"]]
+    faults = Counter[str]()
+    for row, own in zip(rows, mark_samples(judge, rows, scratch, rubric), strict=True):
         for sample, verdict in zip(row["samples"], own, strict=True):
             sample |= {"verdict": verdict.value, "judge_said": verdict.said}
         row |= judge.labelled_by | {"scores": {}}

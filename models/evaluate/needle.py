@@ -2,12 +2,9 @@
 
 import random
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from .plain import PlainFormat
-
-if TYPE_CHECKING:
-    from ..hardware import Hardware
 
 WHO = ("The farmer", "A teacher", "The old man", "My sister", "A sailor", "The baker", "Our neighbour", "A child")
 DID = ("walked to", "looked at", "talked about", "painted", "came back from", "waited near", "thought of", "passed")
@@ -46,10 +43,3 @@ def needles(tokenizer: Any, length: int, count: int, seed: int = 0, haystack: st
         context = format.opening + straw[:place] + needle + straw[place:room] + question
         cases.append(Case(context, whole[len(question) :], depth))
     return cases
-
-
-def find_needles(model: Any, cases: list[Case], hardware: "Hardware") -> list[bool]:
-    """For each case, whether greedy decoding would give the answer."""
-    from .likelihood import likelihoods
-
-    return [own.greedy for own in likelihoods(model, [(case.context, case.answer) for case in cases], hardware)]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ...core.dialogs import Row
@@ -14,7 +13,8 @@ from ...core.recipe.evaluation import Eval
 from ...core.recipe.training import Decoding
 from ...core.workspace import Workspace
 from ..judge.judging import Referee
-from ..posttrain.stages import prepare
+from ..posttrain.choosing import describe
+from ..steps import model_step
 from ..verify.finding import VERIFIERS, find_verifier
 from . import marking
 from .shots import draw_shots
@@ -38,7 +38,7 @@ def evaluate_task(
         return read_task(workspace, config, model, task, seed)
     answers = answer_task(workspace, config, model, task, seed, usual)
     chosen = scorer or find_verifier(task.kind, config.sandbox)
-    step, hardware = prepare(workspace, "task-scores", {"own": not scorer}, answers=answers, scorer=chosen)
+    step, hardware = model_step(workspace, "task-scores", {"own": not scorer}, answers=answers, scorer=chosen)
 
     def work(draft: Draft) -> Outcome:
         rows, dropped = read_jsonl(answers.path / ANSWERS), Counter(answers.counts["dropped"])
@@ -68,7 +68,7 @@ def read_task(workspace: Workspace, config: Eval, model: Source, task: Task, see
         NEEDLE: config.needle.keyed() | {"limit": task.limit},
     }
     own = {"kind": task.kind, "shots": shots, "seed": seed} | settings.get(task.kind, {})
-    step, hardware = prepare(workspace, "task-likelihoods", own, model=model, rows=task.rows, examples=task.examples)
+    step, hardware = model_step(workspace, "task-likelihoods", own, model=model, rows=task.rows, examples=task.examples)
 
     def work(draft: Draft) -> Outcome:
         from .reading import Reader
@@ -98,7 +98,7 @@ def answer_task(
         "shots": config.shots,
         "seed": seed,
     }
-    step, hardware = prepare(workspace, "task-answers", own, model=model, rows=task.rows, examples=task.examples)
+    step, hardware = model_step(workspace, "task-answers", own, model=model, rows=task.rows, examples=task.examples)
 
     def work(draft: Draft) -> Outcome:
         from .writing import write_answers
@@ -107,9 +107,7 @@ def answer_task(
         asked, manner = write_answers(model, task.kind, *given, config, decoding, seed, hardware, draft.scratch)
         rows: list[Row] = [row | {"eval_id": number} for number, row in enumerate(asked) if row["samples"]]
         write_jsonl(draft.path / ANSWERS, rows)
-        samples = [sample for row in rows for sample in row["samples"]]
-        sizes = {"length": fmean(s["tokens"] for s in samples), "stop_rate": fmean(s["stopped"] for s in samples)}
-        metrics = {"kind": task.kind, "examples": len(rows)} | manner | sizes
+        metrics = {"kind": task.kind, "examples": len(rows)} | manner | describe(rows)
         return {"counts": tally(len(rows), {"too_long": len(asked) - len(rows)}), "metrics": metrics}
 
     return workspace.build(f"{task.name}: answers", step, work)

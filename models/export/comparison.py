@@ -14,14 +14,14 @@ from ..folders import Loaded, load_policy
 from ..hardware import Hardware
 from ..posttrain.scoring import reward_rows
 from ..sampler import generate
+from ..sampling.batch import Request
 from .fp8 import quantize
 
 SIGNIFICANT = 0.01
 
 
-def sample_texts(loaded: Loaded, prompts: Sequence[list[int]], decoding: Decoding, seed: int) -> list[str]:
-    samples = generate(loaded.model, prompts, 1, decoding, loaded.stops, [seed])
-    return [loaded.format.backend.decode(own[0].ids, False).strip() for own in samples]
+def sample_texts(loaded: Loaded, request: Request, hardware: Hardware) -> list[str]:
+    return [loaded.format.backend.decode(own.ids, False).strip() for [own] in generate(loaded.model, request, hardware)]
 
 
 def sample_both(
@@ -30,11 +30,12 @@ def sample_both(
     """Each prompt that fits, with a sample from before and one from after. They share their random numbers."""
     loaded = load_policy(model, hardware.device, hardware.dtype)
     decoding = decoding.within(loaded.context)
-    encoded = [(row, loaded.format.prompt(row["prompt"], row.get("tools"))) for row in rows]
+    encoded = zip(rows, loaded.format.prompts((row["prompt"], row.get("tools")) for row in rows), strict=True)
     fitting = [(row, ids) for row, ids in encoded if len(ids) + decoding.max_new_tokens <= loaded.context]
-    before = sample_texts(loaded, prompts := [ids for _, ids in fitting], decoding, seed)
+    request = Request([ids for _, ids in fitting], 1, decoding, loaded.stops, [seed])
+    before = sample_texts(loaded, request, hardware)
     quantize(loaded.model, format)
-    after = sample_texts(loaded, prompts, decoding, seed)
+    after = sample_texts(loaded, request, hardware)
     both = zip(fitting, before, after, strict=True)
     return [row | {"samples": [{"text": one}, {"text": other}]} for (row, _), one, other in both]
 

@@ -16,7 +16,7 @@ from ...core.recipe.posttrain import Export
 from ...core.recipe.training import Sampling
 from ...core.storage import read_json
 from ...core.workspace import Workspace
-from ..posttrain.stages import prepare
+from ..steps import model_step
 from .card import model_card
 
 ADAPTER = "adapter_config.json"
@@ -64,7 +64,7 @@ def check_fp8(
     seed: int,
 ) -> Artifact:
     settings = config.keyed() | {"decoding": decoding.keyed("server"), "seed": seed}
-    step, hardware = prepare(workspace, "fp8-check", settings, model=model, reward=reward, prompts=prompts)
+    step, hardware = model_step(workspace, "fp8-check", settings, model=model, reward=reward, prompts=prompts)
 
     def work(draft: Draft) -> Outcome:
         from ..ranks import spread

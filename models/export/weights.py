@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from ...core.artifacts import Source
 from ...core.errors import UserError
 from ...core.storage import read_json
-from ..folders import is_reward_model, load_tokenizer, loading, read_config, save_tokenizer
+from ..folders import is_reward_model, load_tokenizer, load_weights, read_config, save_tokenizer
 from .fp8 import quantize, save_quantized
 
 
@@ -18,8 +18,7 @@ def load_stored(source: Source, classifier: bool = False, **options: Any) -> Any
     if getattr(read_config(source), "quantization_config", None):
         raise UserError(f"{source.path} is already quantized. Export the model that it was made from.")
     kind = AutoModelForSequenceClassification if classifier or is_reward_model(source) else AutoModelForCausalLM
-    with loading(source):
-        return kind.from_pretrained(source.path, revision=source.revision, **options)
+    return load_weights(source, kind, **options)
 
 
 def merge_adapter(base: Source, adapter: Source, folder: Path) -> None:

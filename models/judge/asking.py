@@ -1,8 +1,9 @@
 """A local or served chat model, which is never asked the same thing twice."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ...core.answers import Answers
 from ...core.artifacts import digest
@@ -33,6 +34,10 @@ class Said(NamedTuple):
     refused: bool
     earlier: bool
     """Whether it was in the store."""
+
+    @classmethod
+    def of(cls, reply: dict[str, Any], earlier: bool) -> Self:
+        return cls(reply.get("refused") or reply["text"], reply.get("stopped", False), "refused" in reply, earlier)
 
 
 class ChatModel:
@@ -66,10 +71,7 @@ class ChatModel:
                     known[key] = reply
                     if "refused" not in reply:  # A server with a longer context may yet take it.
                         add(key, reply)
-        return [
-            Said(own.get("refused") or own["text"], own.get("stopped", False), "refused" in own, key not in questions)
-            for key, own in zip(keys, map(known.__getitem__, keys), strict=True)
-        ]
+        return [Said.of(known[key], earlier=key not in questions) for key in keys]
 
     def ask_server(self, questions: Questions) -> Replies:
         with connect(self.server, self.model) as client:
@@ -85,15 +87,16 @@ class ChatModel:
             for number, (key, reply) in enumerate(client.each(ask, questions), 1):
                 yield key, reply
                 update(number)
-                if (refusals := refusals + ("refused" in reply)) == number == HOPELESS:
+                refusals += "refused" in reply
+                if refusals == number == HOPELESS:
                     raise UserError(f"The first {HOPELESS} requests were all refused: {reply['refused']}")
 
     def ask_here(self, questions: Questions, scratch: Path, choices: Sequence[str]) -> Replies:
         from ..evaluate.likelihood import likeliest_replies
         from ..posttrain.answering import answer
 
-        for start in range(0, len(questions), LOCAL_BATCH):
-            keys = list(questions)[start : start + LOCAL_BATCH]
+        waiting = iter(questions)
+        while keys := list(islice(waiting, LOCAL_BATCH)):
             if choices:
                 chosen = likeliest_replies(self.source, [questions[key] for key in keys], choices, self.hardware)
                 for key, text in zip(keys, chosen, strict=True):

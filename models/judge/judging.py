@@ -65,9 +65,11 @@ def find_judge(workspace: Workspace, config: Judge, seed: int = 0) -> Referee:
 
 
 def read_verdict(rubric: Rubric, said: Said) -> Verdict:
-    value = None if said.refused else rubric.verdict(said.text, said.stopped)
-    fault = "refused" if said.refused else "unparseable" if said.stopped else "unparseable_cut_off"
-    return Verdict(value, said.text, fault if value is None else None)
+    if said.refused:
+        return Verdict(None, said.text, "refused")
+    if (value := rubric.verdict(said.text, said.stopped)) is None:
+        return Verdict(None, said.text, "unparseable" if said.stopped else "unparseable_cut_off")
+    return Verdict(value, said.text, None)
 
 
 def verdicts(chat: ChatModel, rubric: Rubric, questions: Sequence[str], scratch: Path) -> list[Verdict]:
@@ -86,6 +88,15 @@ def mark(
         for prompt, answer in items
     ]
     return verdicts(judge.chat, rubric, questions, scratch)
+
+
+def mark_samples(
+    judge: Referee, rows: Sequence[Row], scratch: Path, rubric: Rubric | None = None
+) -> list[list[Verdict]]:
+    """For each row, those of its `samples`."""
+    items = [(row["prompt"], sample["text"]) for row in rows for sample in row["samples"]]
+    found = iter(mark(judge, items, scratch, rubric))
+    return [[next(found) for _ in row["samples"]] for row in rows]
 
 
 def compare(judge: Referee, items: Sequence[tuple[Sequence[Message], str, str]], scratch: Path) -> list[Comparison]:

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 
 from ...core.artifacts import Source
 from ...core.errors import UserError
-from ..pretrain.start import fetched
+from ..hub import fetched
 from .llama import softmax
 from .loading import load_oracle
 

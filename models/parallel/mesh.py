@@ -2,13 +2,14 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor, distributed
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
 from ..hardware import Hardware
 from .layout import Degrees
@@ -52,3 +53,12 @@ def gather(part: Tensor, mesh: DeviceMesh) -> Tensor:
 
 def local(tensor: Tensor) -> Tensor:
     return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+
+
+def split_like(weight: Tensor, value: Any) -> Any:
+    """This rank's share of a value that belongs to the weight."""
+    if not (torch.is_tensor(value) and value.shape == weight.shape):
+        return value
+    if isinstance(weight, DTensor):
+        return distribute_tensor(value, weight.device_mesh, weight.placements, src_data_rank=None)
+    return value.to(weight.device)

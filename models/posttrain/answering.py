@@ -1,29 +1,28 @@
-"""A model's answers to rows of prompts, each saved as it finishes."""
+"""A model's answers to rows of prompts, from this machine or from a server."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from ...core.artifacts import Source, digest
 from ...core.chat import ChatFormat
+from ...core.chat_tokens import any_of
 from ...core.client import Refused
 from ...core.dialogs import Row
 from ...core.errors import UserError
 from ...core.recipe.endpoint import Endpoint
 from ...core.recipe.training import Decoding
 from ...core.serving import connect
-from ..architecture import context_length
-from ..evaluate.loading import load_as_saved
+from ..architecture import end_tokens
 from ..evaluate.plain import PlainFormat
-from ..folders import load_format, load_policy, load_tokenizer, read_config
+from ..folders import context_of, load_as_saved, load_format, load_policy, load_tokenizer
 from ..hardware import Hardware
-from ..ranks import counting, spread
+from ..ranks import spread
 from ..sampler import stream
 from ..sampling.batch import Request
 from ..sampling.choice import sample_keys
+from .journal import recall, record
 
 Prompts = dict[int, list[int]]
 Answers = Iterator[tuple[int, list[Row]]]
@@ -41,7 +40,7 @@ def answer(
 ) -> list[Row]:
     """Copy each row with its `samples`: none, if the prompt leaves them no room in the model's context."""
     format = load_format(source)
-    encoded = [format.prompt(decoding.steer(row["prompt"]), row.get("tools")) for row in rows]
+    encoded = format.prompts((decoding.steer(row["prompt"]), row.get("tools")) for row in rows)
     request = Request(encoded, k, decoding, [], seed)
     asking = partial(ask_server, source, format, server) if server else None
     found = gather(source, request, hardware, scratch, asking=asking)
@@ -71,7 +70,7 @@ def gather(
     until: Sequence[str] | None = None,
     asking: Callable[[Prompts, Request], Answers] | None = None,
 ) -> list[list[Row]]:
-    context = context_length(read_config(source))
+    context = context_of(source)
     encoded, decoding = request.prompts, request.decoding.within(context)
     prompts = {index: ids for index, ids in enumerate(encoded) if len(ids) + decoding.max_new_tokens <= context}
     if not prompts:
@@ -88,25 +87,6 @@ def gather(
             spread(partial(answer_share, source, left, request, until, journal), source, hardware)
         done = recall(journal)
     return [done.get(index, []) for index in range(len(encoded))]
-
-
-def record(file: Path, answers: Iterable[tuple[int, list[Row]]], total: int) -> None:
-    update = counting("prompts", total)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("a", encoding="utf-8") as journal:
-        for done, entry in enumerate(answers, 1):
-            # The newline comes first, to close a line that a crash has torn.
-            print("\n" + json.dumps(entry), end="", file=journal, flush=True)
-            update(done)
-
-
-def recall(journal: Path) -> dict[int, list[Row]]:
-    done: dict[int, list[Row]] = {}
-    for file in journal.glob("*.jsonl"):
-        for line in file.read_bytes().splitlines():
-            with suppress(ValueError):
-                done.update([json.loads(line)])
-    return done
 
 
 def answer_share(
@@ -131,10 +111,9 @@ def replies(source: Source, request: Request, hardware: Hardware) -> Answers:
 
 
 def continuations(source: Source, request: Request, until: Sequence[str], hardware: Hardware) -> Answers:
-    model, format = load_as_saved(source, hardware), PlainFormat(load_tokenizer(source))
-    ends = model.generation_config.eos_token_id
-    stops = [stop for stop in [*(ends if isinstance(ends, list) else [ends]), format.end] if stop is not None]
-    ending = re.compile("|".join(map(re.escape, until)) or "(?!)")
+    model = load_as_saved(source, hardware.device, hardware.dtype)
+    format = PlainFormat(load_tokenizer(source))
+    stops, ending = end_tokens(model, format.end), any_of(until)
 
     def finished(ids: list[int]) -> bool:
         return bool(ending.search(format.backend.decode(ids, False)))
@@ -166,9 +145,10 @@ def ask_server(source: Source, format: ChatFormat, server: Endpoint, prompts: Pr
             except Refused as refusal:
                 refusals.append(refusal)
                 return []
-            sizes = (len(format.encode(text, 0, markers=False)[0]) for text, _ in replies)
-            pairs = zip(replies, sizes, strict=True)
-            return [{"text": text.strip(), "tokens": size, "stopped": end == "stop"} for (text, end), size in pairs]
+            return [
+                {"text": text.strip(), "tokens": len(format.encoder.plain(text).ids), "stopped": end == "stop"}
+                for text, end in replies
+            ]
 
         yield from ((index, samples) for index, samples in client.each(ask, prompts) if samples)
     # The server's context may be shorter than the model's. Any other cause is for the user to see.

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
 from ...core.artifacts import Draft, Source
@@ -21,6 +20,7 @@ from ...core.errors import UserError
 from ...core.storage import atomically, read_json, write_json
 from ..folders import load_tokenizer, loading, read_config, save_tokenizer
 from ..hardware import Hardware
+from ..hub import fetched
 from ..ranks import counting, spread
 from .scoring import validation_score
 
@@ -56,14 +56,8 @@ class Member(NamedTuple):
 
 
 def open_member(source: Source) -> Member:
+    folder = fetched(source, "model*.safetensors*", "*config.json")
     with loading(source):
-        folder = Path(source.path)
-        if source.revision:
-            folder = Path(
-                snapshot_download(
-                    source.path, revision=source.revision, allow_patterns=["model*.safetensors*", "*config.json"]
-                )
-            )
         index, files = folder / "model.safetensors.index.json", ["model.safetensors"]
         if not (folder / files[0]).exists():
             if not index.exists():

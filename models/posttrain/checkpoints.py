@@ -1,5 +1,6 @@
 """What a trainer saves and when, and which of its checkpoints are kept."""
 
+import json
 import shutil
 import time
 from pathlib import Path
@@ -8,9 +9,13 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
+from ...core.artifacts import Draft
 from ..hardware import Hardware
+from ..parallel.mesh import split_like
 from ..ranks import counting, everyones
-from .parallel import gathered, split_like
+from .parallel import gathered
+
+LOG = "log.jsonl"
 
 
 def latest_checkpoint(folder: Path) -> Path | None:
@@ -28,13 +33,26 @@ def discard(checkpoint: Path) -> None:
 
 
 class Supervisor(TrainerCallback):
-    """Shows progress, and keeps a checkpoint until a step from the next one has gone well."""
+    """Shows progress, logs the loss, and keeps a checkpoint until a step from the next one has gone well."""
 
-    def __init__(self, folder: Path, hardware: Hardware, validate: bool) -> None:
-        self.folder, self.hardware, self.validate, self.saved = folder, hardware, validate, time.monotonic()
+    def __init__(self, draft: Draft, hardware: Hardware, validate: bool) -> None:
+        self.folder, self.log = draft.scratch, draft.path / LOG
+        self.hardware, self.validate = hardware, validate
+        self.saved = time.monotonic()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.update = counting("steps", state.max_steps)
+        self.write_log(state.log_history, "w")
+
+    def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.write_log(state.log_history[-1:], "a")
+
+    def write_log(self, entries: list[dict[str, Any]], mode: str) -> None:
+        if self.hardware.rank == 0:
+            with self.log.open(mode, encoding="utf-8") as file:
+                for entry in entries:
+                    if "loss" in entry:
+                        print(json.dumps({"step": entry["step"], "loss": entry["loss"]}), file=file)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         loss = next((entry["loss"] for entry in reversed(state.log_history) if "loss" in entry), None)

@@ -1,7 +1,7 @@
 """DPO with formatting tokens masked, plus the chosen response's negative log-likelihood."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,10 +14,10 @@ from ...core.artifacts import Draft, Outcome, Step, digest, ensure, locate
 from ...core.recipe.training import Dpo as Settings
 from ...core.storage import atomically
 from ..hardware import Hardware
+from ..parallel.mesh import split_like
 from ..prefix import PrefixBatch, token_log_probs
 from ..ranks import counting, everyones
 from .encoding import Examples, encode_rankings
-from .parallel import split_like
 from .reward import PairTraining
 from .sft import Sft
 from .training import Job, Learner
@@ -50,10 +50,10 @@ class Dpo(PairTraining, DPOTrainer):
         moving = self.settings.reference_decay is not None
         self.average = [weight.detach().clone() for weight in self.weights] if moving else []
         # Held-out pairs are always measured against the model at the start.
-        self.reference = self.stored_reference(range(len(examples.trees) * moving, len(self.trees)))
+        self.reference = self.stored_reference([*([] if moving else self.reached()), *self.checks])
 
     @torch.no_grad()
-    def measure(self, numbers: Sequence[int], update: Any = lambda _: None) -> dict[int, Tensor]:
+    def measure(self, numbers: Sequence[int], update: Callable[[int], None] = lambda _: None) -> dict[int, Tensor]:
         """For each response of these trees, its log-probability with its formatting tokens, and without."""
         self.model.eval()
         found: dict[int, Tensor] = {}
@@ -66,15 +66,14 @@ class Dpo(PairTraining, DPOTrainer):
             update(min(len(numbers), len(found) * self.hardware.size))
         return found
 
-    def stored_reference(self, numbers: range) -> dict[int, Tensor]:
+    def stored_reference(self, numbers: list[int]) -> dict[int, Tensor]:
         """An artifact of its own, which any run from this model on these tokens finds, whatever its settings."""
         if not numbers:
             return {}
         trees, own = [self.trees[number] for number in numbers], self.job.draft.scratch / REFERENCE
-        tokens = digest(list(map(digest, trees)))
-        step = Step(
-            "reference", 1, {"precision": self.hardware.precision}, {"model": self.job.start.key, "data": tokens}
-        )
+        tokens = digest([digest(tree.as_lists()) for tree in trees])
+        inputs = {"model": self.job.start.key, "data": tokens}
+        step = Step("reference", 1, {"precision": self.hardware.precision}, inputs)
         found: dict[int, Tensor] = {}
         # A resumed policy is no longer the reference, so the run keeps a copy from before its first checkpoint.
         if not everyones(own.exists() or locate(self.job.artifacts, step).done, self.hardware)[0]:
@@ -90,7 +89,8 @@ class Dpo(PairTraining, DPOTrainer):
             with atomically(own) as partial:
                 shutil.copyfile(ensure(self.job.artifacts, step, write).path / REFERENCE, partial)
         everyones(None, self.hardware)
-        return dict(zip(numbers, load_file(own)["log_probs"].split([len(t.responses) for t in trees]), strict=True))
+        stored = load_file(own)["log_probs"].split([len(tree.responses) for tree in trees])
+        return dict(zip(numbers, stored, strict=True))
 
     @torch.no_grad()
     def swap(self) -> None:

@@ -3,11 +3,10 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import FSDPModule, fully_shard
-from torch.distributed.tensor import DTensor, distribute_tensor
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils._pytree import tree_map_only
 
@@ -35,12 +34,6 @@ def syncing(model: Any, now: bool) -> AbstractContextManager[Any]:
     return model.no_sync() if isinstance(model, DistributedDataParallel) and not now else nullcontext()
 
 
-def reshard(model: Any) -> None:
-    """With no backward pass to follow, FSDP would keep the outermost weights gathered."""
-    if isinstance(model, FSDPModule):
-        model.reshard()
-
-
 def gathered(state: Any, hardware: Hardware) -> Any:
     """Every rank calls this, and the first gets the whole of each split tensor. Tied tensors stay tied."""
     seen: dict[int, Tensor | None] = {}
@@ -52,12 +45,3 @@ def gathered(state: Any, hardware: Hardware) -> Any:
         return seen[id(part)]
 
     return tree_map_only(DTensor, gather, state)
-
-
-def split_like(weight: Tensor, value: Any) -> Any:
-    """This rank's share of a value that belongs to the weight."""
-    if not (torch.is_tensor(value) and value.shape == weight.shape):
-        return value
-    if isinstance(weight, DTensor):
-        return distribute_tensor(value, weight.device_mesh, weight.placements, src_data_rank=None)
-    return value.to(weight.device)

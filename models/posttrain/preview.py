@@ -6,18 +6,22 @@ from typing import Any
 from ...core.artifacts import Source
 from ...core.dialogs import Row
 from ...core.recipe.training import Dpo, Ranking, Training
-from ..architecture import context_length
-from ..folders import load_format, read_config
+from ..folders import context_of, load_format
 from .encoding import encode_dialogs, encode_rankings, encode_scored_rankings
 
 
 def preview(source: Source, rows: list[Row], config: Training) -> dict[str, Any]:
     """The counts, and the first example's sequences as runs of text that are each trained or not."""
-    format, limit = load_format(source), min(config.max_length, context_length(read_config(source)))
-    encode: Any = encode_scored_rankings if isinstance(config, Ranking) else encode_dialogs
-    examples = (encode_rankings if isinstance(config, Dpo) else encode)(format, rows, limit, config)
+    format, limit = load_format(source), min(config.max_length, context_of(source))
+    if isinstance(config, Dpo):
+        examples = encode_rankings(format, rows, limit, config)
+    elif isinstance(config, Ranking):
+        examples = encode_scored_rankings(format, rows, limit, config)
+    else:
+        examples = encode_dialogs(format, rows, limit)
     examples.require("There is nothing to train on")
-    (prompt, responses), sequences = examples.trees[0], []
+    prompt, responses = examples.trees[0].as_lists()
+    sequences = []
     for ids, trained in responses:
         runs = groupby(zip(prompt + ids, [False] * len(prompt) + trained, strict=True), lambda token: token[1])
         sequences.append(

@@ -1,5 +1,6 @@
 """Scores for responses from a reward model, and of a model on held-out rows."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations, compress
@@ -9,15 +10,15 @@ import torch
 from torch import Tensor
 
 from ...core.artifacts import Source
-from ...core.chat import Encoded
 from ...core.dialogs import RANKS, Row, reply
 from ...core.errors import UserError
 from ..folders import Loaded, is_reward_model, load_policy, load_reward_model
 from ..hardware import Hardware
 from ..memory import inference_tokens
-from ..prefix import PrefixBatch, Tree, cut_passes, pack, rewards, token_log_probs
+from ..prefix import PrefixBatch, cut_passes, pack, rewards, token_log_probs
 from ..ranks import counting, spread
-from .encoding import Answers, encode_dialogs, encode_rankings, encode_scored_rankings, scored_tree
+from ..trees import Response, Tree
+from .encoding import Answers, encode_dialogs, encode_rankings, encode_scored_rankings, scored_trees
 
 
 def ranked_pairs(trees: Sequence[Tree]) -> tuple[list[int], list[int]]:
@@ -50,18 +51,27 @@ def measure_trees(
 
 def validation_score(source: Source, rows: list[Row], hardware: Hardware) -> float:
     """Higher is better. On rankings, the share ordered rightly; on dialogs, the mean log-probability of a token."""
-    judge, ranked = is_reward_model(source), {"chosen" in row for row in rows}
-    if len(ranked) > 1 or (judge and False in ranked):
+    kinds = {"chosen" in row for row in rows}
+    ranked, rewarding = True in kinds, is_reward_model(source)
+    if len(kinds) > 1 or (rewarding and not ranked):
         raise UserError("--eval should hold preferences, or for models that write text, either those or dialogs.")
-    load: Any = partial(load_reward_model, trained=True) if judge else load_policy
-    loaded = load(source, hardware.device, dtype=hardware.dtype)
-    encode: Any = encode_scored_rankings if judge else encode_rankings if True in ranked else encode_dialogs
-    (examples := encode(loaded.format, rows, loaded.context)).require("There is nothing to measure on")
-    if judge:
+    if rewarding:
+        loaded = load_reward_model(source, hardware.device, trained=True, dtype=hardware.dtype)
+        examples = encode_scored_rankings(loaded.format, rows, loaded.context)
+    else:
+        loaded = load_policy(source, hardware.device, hardware.dtype)
+        encode = encode_rankings if ranked else encode_dialogs
+        examples = encode(loaded.format, rows, loaded.context)
+    examples.require("There is nothing to measure on")
+    if rewarding:
         return accuracy(examples.trees, measure_trees(loaded.model, examples.trees, hardware, rewards))
-    sums = measure_trees(loaded.model, examples.trees, hardware, lambda m, batch: batch.sums(token_log_probs(m, batch)))
+    sums = measure_trees(loaded.model, examples.trees, hardware, summed_log_probs)
     sizes = torch.tensor([sum(response.trained) for tree in examples.trees for response in tree.responses])
-    return accuracy(examples.trees, sums / sizes) if True in ranked else (sums.sum() / sizes.sum()).item()
+    return accuracy(examples.trees, sums / sizes) if ranked else (sums.sum() / sizes.sum()).item()
+
+
+def summed_log_probs(model: Any, batch: PrefixBatch) -> Tensor:
+    return batch.sums(token_log_probs(model, batch))
 
 
 def reward_answers(
@@ -80,8 +90,7 @@ def reward_share(source: Source, work: list[tuple[Row, Answers]], hardware: Hard
 def score_with(loaded: Loaded, work: list[tuple[Row, Answers]], hardware: Hardware) -> list[list[float | None]]:
     padding, tokens = loaded.model.config.get_text_config().pad_token_id, inference_tokens(loaded.model, hardware)
     pieces, fits = list[Tree](), list[list[bool]]()
-    for row, answers in work:
-        prompt, responses = scored_tree(loaded.format, row, answers) if answers else Tree([], [])
+    for prompt, responses in scored_trees(loaded.format, work):
         fits.append([len(prompt) + len(response.ids) <= loaded.context for response in responses])
         room = 0
         for ids, _ in compress(responses, fits[-1]):
@@ -90,7 +99,7 @@ def score_with(loaded: Loaded, work: list[tuple[Row, Answers]], hardware: Hardwa
                 room = max(tokens, 4 * len(prompt))
             # A reward model from elsewhere may pad with its end-of-turn token, and so was trained to skip that.
             ids = ids[:-1] if ids[-1] == padding else ids
-            pieces[-1].responses.append(Encoded(ids, [False] * len(ids)))
+            pieces[-1].responses.append(Response(ids, array("b", bytes(len(ids)))))
             room -= len(ids)
     scores = iter(measure_trees(loaded.model, pieces, hardware, rewards).tolist())
     return [[next(scores) if flag else None for flag in flags] for flags in fits]

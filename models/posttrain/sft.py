@@ -9,7 +9,8 @@ from trl import SFTConfig, SFTTrainer
 
 from ...core.artifacts import Source
 from ..folders import Loaded, load_policy
-from ..prefix import PrefixBatch, Tree
+from ..prefix import PrefixBatch
+from ..trees import Tree
 from .encoding import encode_dialogs
 from .trainer import PrefixTraining
 

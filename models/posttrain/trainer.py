@@ -21,12 +21,15 @@ from ...core.artifacts import Outcome
 from ...core.errors import UserError
 from ..hardware import Hardware
 from ..memory import plan_training, trained_values
-from ..prefix import PrefixBatch, Tree, cut_passes, log_probs_of, pack, taking_batches, token_logits
+from ..parallel.sharding import release
+from ..prefix import PrefixBatch, cut_passes, log_probs_of, pack, taking_batches, token_logits
 from ..ranks import everyones
 from ..trackers import reporting
+from ..trees import Tree
 from .checkpoints import Checkpointing, Supervisor, latest_checkpoint
 from .encoding import Examples
-from .parallel import place, reshard, syncing
+from .order import shuffled_batches
+from .parallel import place, syncing
 from .reporting import combine
 from .training import Job, Learner
 
@@ -34,16 +37,6 @@ for name in ("trl", "accelerate"):
     logging.getLogger(name).setLevel(logging.ERROR)
 
 LORA_RATE = 10
-
-
-def shuffled_batches(trees: Sequence[Tree], size: int, seed: int, epoch: int, steps: int) -> list[list[int]]:
-    """The batch with the longest example comes first of all, so that a lack of memory shows at once."""
-    order = np.random.default_rng([seed, epoch]).permutation(len(trees)).tolist()
-    batches = [order[start : start + size] for start in range(0, len(order), size)]
-    if not epoch:
-        longest = max(batches[:steps], key=lambda batch: max(trees[number].size for number in batch))
-        batches.insert(0, batches.pop(batches.index(longest)))
-    return batches
 
 
 class PrefixTraining(Checkpointing):
@@ -72,6 +65,8 @@ class PrefixTraining(Checkpointing):
     ) -> None:
         self.learner, self.job, self.hardware, self.examples, self.held_out = learner, job, hardware, examples, held_out
         self.trees, self.batches = examples.trees + held_out.trees, dict[int, list[list[int]]]()
+        self.checks = range(len(examples.trees), len(self.trees))
+        """The numbers of the held-out trees."""
         model, config = learner.loaded.model, job.config
         self.plan = plan_training(model, hardware, max(tree.size for tree in examples.trees))
         arguments.activation_checkpointing = self.plan.checkpointing
@@ -80,7 +75,7 @@ class PrefixTraining(Checkpointing):
         arguments.learning_rate = config.learning_rate or rate
         self.parallel = place(model, hardware, self.plan.sharded)
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self.supervisor = Supervisor(job.draft.scratch, hardware, bool(held_out.trees))
+        self.supervisor = Supervisor(job.draft, hardware, bool(held_out.trees))
         # The loop only counts these rows. What a step trains on follows from the seed and the step's number.
         rows = Dataset.from_dict({"row": range(len(examples.trees))})
         os.environ["TENSORBOARD_LOGGING_DIR"] = str(job.draft.path / "logs")
@@ -134,7 +129,7 @@ class PrefixTraining(Checkpointing):
         for part in own:
             chosen = [numbers[index] for index in part] or [min(numbers, key=lambda n: self.trees[n].size)]
             yield pack(self.model, [self.trees[n] for n in chosen]), chosen, bool(part), part is own[-1]
-        reshard(self.model)
+        release(self.model)
 
     def run(self, numbers: Sequence[int], learn: bool) -> dict[str, float]:
         """The batch's loss and TRL's metrics. Each pass is weighted by its terms, so the cut does not matter."""
@@ -158,12 +153,17 @@ class PrefixTraining(Checkpointing):
             self.batches = {epoch: shuffled_batches(trees, size, self.job.seed, epoch, self.args.max_steps)}
         return self.batches[epoch][index]
 
+    def reached(self) -> list[int]:
+        """The examples that the run takes. One that is shorter than an epoch does not take all."""
+        steps = min(self.args.max_steps, math.ceil(len(self.examples.trees) / self.job.config.batch_size))
+        return sorted(number for step in range(steps) for number in self.batch(step))
+
     def training_step(self, *_: Any) -> Tensor:
         step, hardware = self.state.global_step, self.hardware
         # Dropout then needs no state from a checkpoint.
         torch.manual_seed(np.random.SeedSequence([self.job.seed, step, hardware.rank]).generate_state(1)[0])
         # The optimizer takes its memory only after the first step, which would make that step too easy a trial.
-        unborn = trained_values(self.model) * (hardware.device == "cuda" and not self.optimizer.state)
+        unborn = trained_values(self.model) if hardware.device == "cuda" and not self.optimizer.state else 0
         ballast = torch.empty(2, unborn // (hardware.size if self.plan.sharded else 1), device=hardware.device)
         metrics = self.run(numbers := self.batch(step), learn=True)
         del ballast
@@ -186,10 +186,11 @@ class PrefixTraining(Checkpointing):
 
     def give_up(self, cause: str) -> NoReturn:
         kept = self.supervisor.last_good(self.state.global_step)
-        raise UserError(f"{cause}. Lower the learning rate." + f" The last good checkpoint is {kept}." * bool(kept))
+        advice = f" The last good checkpoint is {kept}." if kept else ""
+        raise UserError(f"{cause}. Lower the learning rate.{advice}")
 
     def evaluate(self: Any, *_: Any, **__: Any) -> dict[str, float]:
-        self.measured = self.run(range(len(self.examples.trees), len(self.trees)), learn=False)
+        self.measured = self.run(self.checks, learn=False)
         self.log(metrics := {f"eval_{name}": value for name, value in self.measured.items()})
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics

@@ -10,9 +10,9 @@ from ...core.artifacts import Draft, Outcome, Source
 from ...core.dialogs import Row
 from ...core.errors import UserError
 from ...core.recipe.training import Training
-from ..architecture import context_length, shares_prefixes
-from ..folders import Loaded, load_format, read_config, save_model
+from ..folders import Loaded, context_of, load_format, save_model
 from ..hardware import Hardware
+from ..probe import shares_prefixes
 from .arguments import trl_config
 from .checkpoints import latest_checkpoint
 from .encoding import Examples
@@ -50,7 +50,7 @@ class Learner(NamedTuple):
 
 
 def encode(kind: Any, job: Job) -> tuple[Examples, Examples]:
-    format, limit = load_format(job.start), min(job.config.max_length, context_length(read_config(job.start)))
+    format, limit = load_format(job.start), min(job.config.max_length, context_of(job.start))
     examples = kind.encode(format, job.rows, limit, job.config)
     held_out = kind.encode(format, job.checks, limit, None)
     examples.require(f"{kind.stage} has nothing to train on")
@@ -97,9 +97,8 @@ def train(kind: Any, job: Job, hardware: Hardware) -> Outcome:
 
         torch.manual_seed(job.seed)
         model, format = kind.load(job.start)
-        save_model(
-            load_adapters(model, folder / "adapter").merge_and_unload(), format.tokenizer, folder / "model", kind.title
-        )
+        merged = load_adapters(model, folder / "adapter").merge_and_unload()
+        save_model(merged, format.tokenizer, folder / "model", kind.title)
         if format.taught:  # The base model lacks tokens that the adapter needs.
             shutil.rmtree(folder / "adapter")
     return outcome

@@ -19,7 +19,14 @@ class Refused(UserError, Together):
 
 
 class Diverged(Refused):
-    pass
+    """Whoever set the rate knows best what to advise."""
+
+    def __init__(self, cause: str = "", advice: str = "") -> None:
+        super().__init__(cause, advice)
+        self.cause, self.advice = cause, advice
+
+    def __str__(self) -> str:
+        return f"Pretraining diverged. {self.cause}. {self.advice}"
 
 
 class Stopped(SystemExit, Together):
@@ -32,7 +39,7 @@ def gate_outcome(gate: dict[str, Any], required: bool = False) -> str:
         return f"The gate at {gate['length']:,} tokens passed after {gate['steps']:,} step(s)."
     told = f"The gate at {gate['length']:,} tokens failed within its budget: {'; '.join(gate['faults'])}."
     advice = " Raise pretrain.long_context.tokens, or go on from here with pretrain.long_context.gate.required=false."
-    return told + advice * required
+    return told + advice if required else told
 
 
 def stop_mark(draft: Draft) -> Path:

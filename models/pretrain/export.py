@@ -1,6 +1,5 @@
 """Write a stock Hugging Face folder, one file at a time, so that no host needs memory for the whole model."""
 
-from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -30,9 +29,11 @@ def export(config: Any, weights: dict[str, Tensor] | Path, tokenizer: Any, folde
     remove_folder(folder)
     make_folder(folder)
     outline: dict[str, Tensor] = dict(skeleton(config).named_parameters())
-    size: Callable[[Tensor], int] = lambda weight: 4 * weight.numel()  # noqa: E731
     split = split_state_dict_into_shards_factory(
-        outline, get_storage_size=size, filename_pattern="model{suffix}.safetensors", max_shard_size=FILE_BYTES
+        outline,
+        get_storage_size=lambda weight: 4 * weight.numel(),
+        filename_pattern="model{suffix}.safetensors",
+        max_shard_size=FILE_BYTES,
     )
     for file, names in split.filename_to_tensors.items():
         if isinstance(weights, Path):

@@ -1,6 +1,5 @@
 """On a CPU, each core takes documents of its own. Splitting every operation among cores keeps them waiting instead."""
 
-import heapq
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from copy import deepcopy
@@ -12,6 +11,7 @@ import torch
 from torch import nn
 
 from ...core.recipe.shape import Shape
+from ..balancing import balance
 from .documents import is_short
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -30,11 +30,7 @@ def deal(positions: np.ndarray, shape: Shape, vocabulary: int, most: int, tokens
     room = min(most, threads, MOST_LANES, sum(costs) / LANE_FLOPS, round(sum(costs) / max(costs)))
     # Of the counts that leave the fewest cores idle, the largest.
     count = max(range(1, max(1, int(room)) + 1), key=lambda own: (-(threads % own), own))
-    loads, lanes = [(0.0, lane) for lane in range(count)], [list[int]() for _ in range(count)]
-    for document in np.argsort(costs, kind="stable")[::-1].tolist():
-        load, lane = loads[0]
-        heapq.heapreplace(loads, (load + costs[document], lane))
-        lanes[lane].append(document)
+    lanes = balance(costs, np.argsort(costs, kind="stable")[::-1].tolist(), count)
     return [in_passes([starts[own] + np.arange(lengths[own]) for own in lane], tokens) for lane in lanes]
 
 

@@ -182,7 +182,7 @@ class Stage:
 
     def diverged(self, cause: str) -> Diverged:
         advice = f" pretrain.start can go on from {latest}." if (latest := self.checkpoints.latest()) else ""
-        return Diverged(f"Pretraining diverged. {cause}. Lower pretrain.optimizer.peak_rate.{advice}")
+        return Diverged(cause, f"Lower pretrain.optimizer.peak_rate.{advice}")
 
     def finish(self) -> Outcome:
         job, place, config, path = self.job, self.place, self.learner.config, self.job.draft.path

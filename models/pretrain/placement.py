@@ -11,7 +11,7 @@ from ...core.errors import UserError
 from ...core.recipe.parallel import Parallel
 from ...core.recipe.shape import Shape
 from ...core.schedule import Phase
-from ..hardware import WORTH_SPREADING_BYTES, Hardware
+from ..hardware import WORTH_SPREADING_BYTES, Hardware, count_gpus
 from ..parallel import launchers
 from ..parallel.layout import Degrees, check_batch, check_shape, degrees_of, named_ranks, replica_ranks
 
@@ -50,15 +50,13 @@ def with_compiler(hardware: Hardware, flops: float) -> Hardware:
 
 
 def on_ranks(job: Callable[[Hardware], Outcome], hardware: Hardware) -> Outcome:
-    import torch
-
     from ..ranks import thriftily
 
     if hardware.device == "mps" and hardware.size > 1:
         raise UserError("Several ranks cannot share an MPS device. Set engine.device to cpu, or use one rank.")
     if launchers.current:
         return launchers.current.run(job, hardware)
-    most = torch.cuda.device_count() if hardware.device == "cuda" else max(CPU_RANKS, os.cpu_count() or 1)
+    most = count_gpus(hardware.device) or max(CPU_RANKS, os.cpu_count() or 1)
     if hardware.size > most:
         raise UserError(
             f"The degrees in engine.parallel take {hardware.size:,} ranks, and this machine has room for {most} on "

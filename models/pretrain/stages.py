@@ -11,7 +11,7 @@ from ...core.recipe.mix import Mix
 from ...core.recipe.pretrain import Pretrain
 from ...core.storage import local_copy
 from ...core.workspace import Workspace
-from ..hardware import choose_hardware
+from ..hardware import choose_hardware, count_gpus
 from ..trackers import check_trackers
 from .endings import TERMINATED, Refused, Stopped, gate_outcome, noting_sigterm, stop_mark
 from .placement import checked_degrees, count_ranks, on_ranks, with_compiler
@@ -51,10 +51,9 @@ def train_stage(
     earlier: Artifact | None,
     seed: int,
 ) -> Artifact:
-    import torch
-
-    (config, start), hardware = settle(config), choose_hardware(workspace.engine)
-    hardware = replace(hardware, ranks=count_ranks(config.model, hardware, torch.cuda.device_count()))
+    config, start = settle(config)
+    hardware = choose_hardware(workspace.engine)
+    hardware = replace(hardware, ranks=count_ranks(config.model, hardware, count_gpus(hardware.device)))
     degrees = checked_degrees(config.model, stages, hardware.parallel, hardware.size)[name]
     check_trackers(hardware.report_to)
     stopping = False

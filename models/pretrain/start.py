@@ -11,21 +11,10 @@ from ...core.inputs import find_model
 from ...core.recipe.pretrain import Pretrain
 from ...core.recipe.shape import Shape, rate_for
 from ...core.storage import read_json
+from ..hub import fetched
 
 # A trained model has been annealed, and a full rate would undo much of that.
 CONTINUED_RATE = 0.1
-
-
-def fetched(source: Source, *patterns: str) -> Path:
-    """A folder that has these files of the model."""
-    if not source.revision:
-        return Path(source.path)
-    from huggingface_hub import snapshot_download
-
-    try:
-        return Path(snapshot_download(source.path, revision=source.revision, allow_patterns=list(patterns)))
-    except OSError as error:
-        raise UserError(f"{source.path} could not be fetched: {str(error).strip().splitlines()[0]}") from None
 
 
 def llama_settings(source: Source) -> dict[str, Any]:

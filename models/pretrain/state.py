@@ -9,8 +9,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from ...core.recipe.pretrain import Optimizer
-from ..parallel.mesh import local
-from ..posttrain.parallel import split_like
+from ..parallel.mesh import local, split_like
 from .learner import gradient_of
 
 ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.95, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
@@ -68,12 +67,12 @@ class State:
     def update(self, config: Optimizer, rate: float, norm: float) -> None:
         for matrices, decay in ((True, config.weight_decay), (False, 0.0)):
             names = [name for name, own in self.weights.items() if (own.ndim > 1) == matrices and local(own).numel()]
-            weights, means, squares = (
-                [local(own[n]) for n in names] for own in (self.weights, self.means, self.squares)
-            )
-            gradients = [gradient_of(self.weights[name]) for name in names]
             if not names:
                 continue
+            weights = [local(self.weights[name]) for name in names]
+            means = [local(self.means[name]) for name in names]
+            squares = [local(self.squares[name]) for name in names]
+            gradients = [gradient_of(self.weights[name]) for name in names]
             if norm > config.max_gradient_norm:
                 torch._foreach_mul_(gradients, config.max_gradient_norm / norm)
             steps = list(torch.full([len(names)], float(self.place.step), device=weights[0].device))

@@ -26,7 +26,7 @@ class Pool:
             if (gap := next((n for n, (start, end) in enumerate(free) if end - start >= size), None)) is None:
                 return None
             start, end = free[gap]
-            free[gap : gap + 1] = [(start + size, end)] * (start + size < end)
+            free[gap : gap + 1] = [(start + size, end)] if start + size < end else []
             starts.append(start)
         self.free = free
         return starts
@@ -35,7 +35,8 @@ class Pool:
         end = start + size
         first = last = bisect(self.free, (start, end))
         if first and self.free[first - 1][1] == start:
-            start = self.free[first := first - 1][0]
+            first -= 1
+            start = self.free[first][0]
         if last < len(self.free) and self.free[last][0] == end:
             end, last = self.free[last][1], last + 1
         self.free[first:last] = [(start, end)]

@@ -14,7 +14,8 @@ BLOCK = 256
 
 
 def sample_keys(seed: Sequence[int], prompt: list[int], k: int) -> np.ndarray:
-    return np.random.SeedSequence([*seed, *prompt]).generate_state(k, np.uint64)
+    # NumPy would convert a list's numbers one at a time.
+    return np.random.SeedSequence([*seed, np.array(prompt, np.uint32)]).generate_state(k, np.uint64)
 
 
 def uniforms(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:

@@ -30,7 +30,8 @@ def best_runs(runs: Runs, budgets: Sequence[np.ndarray], nll: np.ndarray) -> lis
     for own in budgets:
         if len(scored := own[np.isfinite(nll[own])]):
             run = int(scored[runs.loss[scored].argmin()])
-            best += [run] * (not best or bool(runs.loss[run] < runs.loss[best[-1]]))
+            if not best or runs.loss[run] < runs.loss[best[-1]]:
+                best.append(run)
     return best
 
 

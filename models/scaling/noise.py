@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+
+from ..evaluate.estimates import Mean, student, t_test
 
 BETTER, WORSE, SAME = "better", "worse", "no difference"
 
@@ -19,14 +20,9 @@ def compare(losses: Sequence[float], others: Sequence[float], confidence: float,
     By Bonferroni's correction, the intervals of so many `tests` all hold together with this confidence.
     """
     differences = np.subtract(losses, others)
-    mean, count = float(differences.mean()), len(differences)
-    if count < 2:
-        return {"difference": mean, "interval": None, "p": None, "verdict": None}
-    error = max(float(differences.std(ddof=1) / np.sqrt(count)), 1e-12)
-    margin = error * float(stdtrit(count - 1, 1 - (1 - confidence) / tests / 2))
-    return {
-        "difference": mean,
-        "interval": [mean - margin, mean + margin],
-        "p": min(1.0, 2 * tests * float(stdtr(count - 1, -abs(mean) / error))),
-        "verdict": SAME if abs(mean) <= margin else BETTER if mean < 0 else WORSE,
-    }
+    gap = Mean(float(differences.mean()), (differences - differences.mean()) / len(differences))
+    if not (interval := student(gap, 1 - (1 - confidence) / tests)):
+        return {"difference": gap.value, "interval": None, "p": None, "verdict": None}
+    low, high = interval
+    verdict = BETTER if high < 0 else WORSE if low > 0 else SAME
+    return {"difference": gap.value, "interval": interval, "p": min(1.0, tests * t_test(gap)), "verdict": verdict}

@@ -17,6 +17,8 @@ TOKENS_PER_PARAMETER = 20
 WARMUP_STEPS = 150
 """With a shorter warm-up some tiny models stall at the unigram loss, and others by chance do not."""
 SHORTEST, LONGEST, SEQUENCES = 64, 2048, 8
+ONE_STAGE: dict[str, Any] = {"long_context": None, "annealing": None}
+"""The later stages' defaults would spend tokens beyond a budget."""
 
 
 class Model(NamedTuple):

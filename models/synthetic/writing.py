@@ -3,8 +3,6 @@
 import random
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
 
 from ...core.chat import Message
 from ...core.dialogs import Row, question, reply, user
@@ -12,8 +10,9 @@ from ...core.inputs import Function
 from ...core.recipe.dialogs import Synthetic
 from ...core.recipe.evaluation import Sandbox
 from ..judge.asking import Said
-from ..verify.applying import rule_scores
+from ..verify.applying import apply_rule
 from ..verify.code import run_tests
+from ..verify.sandbox import Result, on_all_cores
 
 Ask = Callable[[Sequence[list[Message]], int], list[Said]]
 """Takes conversations and the attempt's number, which gives other samples."""
@@ -28,7 +27,9 @@ ANSWER = "<passage>\n{}\n</passage>\n\nAnswer from this text, without mentioning
 
 
 def fault(said: Said) -> str | None:
-    return "refused" if said.refused else None if said.stopped and said.text.strip() else "no_whole_sample"
+    if said.refused:
+        return "refused"
+    return None if said.stopped and said.text.strip() else "no_whole_sample"
 
 
 def dialog(row: Row, said: Said, **more: int) -> Row:
@@ -40,9 +41,14 @@ def teach(ask: Ask, rows: Sequence[Row], config: Synthetic, rule: Function | Non
     written: Written = ["has_tools" if "tools" in row else "" for row in rows]
     left = [number for number, row in enumerate(rows) if "tools" not in row]
     for attempt in range(config.attempts):
-        for number, said in zip(left, ask([rows[n]["prompt"] for n in left], attempt), strict=True):
-            tried = rows[number] | {"samples": [{"text": said.text, "stopped": True}]}
-            why = fault(said) or ("failed_check" if rule and rule_scores(rule, tried)[0] < 1 else None)
+        replies = dict(zip(left, ask([rows[number]["prompt"] for number in left], attempt), strict=True))
+        tried = [
+            rows[n] | {"samples": [{"text": said.text, "stopped": not fault(said)}]} for n, said in replies.items()
+        ]
+        if rule:
+            apply_rule(rule, tried)
+        for (number, said), row in zip(replies.items(), tried, strict=True):
+            why = fault(said) or ("failed_check" if rule and row["samples"][0]["score"] < 1 else None)
             written[number] = why or dialog(rows[number], said, attempts=attempt + 1)
         left = [number for number in left if isinstance(written[number], str)]
     return written
@@ -52,19 +58,22 @@ def revise_code(ask: Ask, rows: Sequence[Row], config: Synthetic, sandbox: Sandb
     """The model sees how its code failed, and tries again. A dialog holds only the request and the code that passed."""
     written: Written = [""] * len(rows)
     open_talks = {number: row["prompt"] for number, row in enumerate(rows)}
+
+    def test(answered: tuple[int, Said]) -> Result:
+        number, said = answered
+        return run_tests(rows[number], said.text, sandbox)
+
     for attempt in range(config.attempts):
         replies = dict(zip(open_talks, ask(list(open_talks.values()), attempt), strict=True))
         whole = {number: said for number, said in replies.items() if not fault(said)}
         for number, said in replies.items():
             written[number] = fault(said) or "failed_tests"
-        with ThreadPoolExecutor(cpu_count()) as pool:
-            runs = {n: pool.submit(run_tests, rows[n], said.text, sandbox) for n, said in whole.items()}
-        for number, run in runs.items():
-            if run.result().passed:
+        for number, result in zip(whole, on_all_cores(test, whole.items()), strict=True):
+            if result.passed:
                 written[number] = dialog(rows[number], whole[number], attempts=attempt + 1)
                 del open_talks[number]
             else:
-                failure = user(REVISE.format(run.result().output.strip()))
+                failure = user(REVISE.format(result.output.strip()))
                 open_talks[number] = rows[number]["prompt"] + reply(whole[number].text) + failure
     return written
 

@@ -87,7 +87,7 @@ def assemble(problem: Problem, response: str) -> dict[str, str]:
 def run_tests(row: Row, response: str, limits: Sandbox | None = None) -> Result:
     """Whether they pass, and if not, the end of what the program printed."""
     problem = read(row)
-    call = f"\ncheck({problem.entry_point})\n" * bool(problem.entry_point and defines(problem.tests, "check"))
+    call = f"\ncheck({problem.entry_point})\n" if problem.entry_point and defines(problem.tests, "check") else ""
     return run_program(assemble(problem, response), problem.tests + call, limits or Sandbox())
 
 

@@ -1,9 +1,7 @@
 """Verifiers by name, in the form of a user's own rule. All but a user's own may be called from many threads."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
-from os import cpu_count
 from typing import TypeVar
 
 from ...core.artifacts import digest
@@ -12,7 +10,7 @@ from ...core.errors import UserError
 from ...core.inputs import Function, find_function
 from ...core.recipe.evaluation import Sandbox
 from . import code, instructions, maths, refusals, tools
-from .sandbox import require_sandbox
+from .sandbox import on_all_cores, require_sandbox
 
 Result = TypeVar("Result")
 VERSION = 1
@@ -48,7 +46,4 @@ def find_verifier(name: str, limits: Sandbox | None = None) -> Function:
 
 def in_parallel(rule: Function, score: Callable[[Row], Result], rows: Sequence[Row]) -> list[Result]:
     """Programs run on all cores. Other rules run one by one, since a user's own may not be safe from threads."""
-    if rule.name not in ("code", "auto"):
-        return list(map(score, rows))
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        return list(pool.map(score, rows))
+    return on_all_cores(score, rows) if rule.name in ("code", "auto") else list(map(score, rows))

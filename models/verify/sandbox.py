@@ -10,15 +10,19 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ...core.errors import UserError
 from ...core.recipe.evaluation import Sandbox
 from .seccomp import MACHINES, one_process
 
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 SYSTEM = ("/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/share/zoneinfo", "/lib", "/lib64", "/etc/ld.so.cache")
 VARIABLES = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "HOME": "/tmp", "OMP_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
 SHOWN_BYTES = 2000
@@ -47,6 +51,14 @@ def run_program(parts: dict[str, str], tests: str, limits: Sandbox) -> Result:
     """Run the parts and then the tests, in one namespace. It passes only if the tests come to their end."""
     require_sandbox()
     return confine(parts, tests, limits)
+
+
+def on_all_cores(run: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """No more at once than a container or a job's allocation has cores, or programs would run out of time."""
+    from dask.system import CPU_COUNT
+
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
+        return list(pool.map(run, items))
 
 
 def command(limits: Sandbox, libraries: list[str], rules: int) -> list[str]:

@@ -62,9 +62,8 @@ def read(row: Row) -> tuple[dict[str, Validator], list[Row] | None]:
         validators[tool["name"]] = kind({"unevaluatedProperties": False} | schema, registry=Registry())
     if (expected := from_json(row.get("calls"), "calls")) is None:
         return validators, None
-    return validators, [
-        read_call(call)["function"] for call in (expected if isinstance(expected, list) else [expected])
-    ]
+    calls = expected if isinstance(expected, list) else [expected]
+    return validators, [read_call(call)["function"] for call in calls]
 
 
 def find_calls(response: str) -> list[Row] | None:

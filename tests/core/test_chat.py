@@ -117,7 +117,8 @@ def test_no_template_loses_tools_calls_or_results(tokenizer, name):
 
 def test_a_reply_is_trained_as_it_was_written_even_if_later_turns_rewrite_it(tokenizer):
     thinking = [message | {"reasoning_content": "Hm"} for message in DIALOG]
-    first, second = with_template(tokenizer, "qwen3").dialogs(thinking)
+    format = with_template(tokenizer, "qwen3")
+    first, second = format.encoder.encode_batch(format.scripts(thinking))
     for encoded, reply in ((first, "Hello"), (second, "東京")):
         assert trained_text(tokenizer, encoded) == f"<think>\nHm\n</think>\n\n{reply}<|im_end|>"
     assert tokenizer.decode(second.ids).count("Hm") == 1

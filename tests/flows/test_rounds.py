@@ -13,6 +13,7 @@ from herder.core.example import task
 from herder.core.jsonl import read_jsonl, write_jsonl
 from herder.core.recipe.load import load_recipe
 from herder.core.workspace import DryRun, Workspace
+from herder.flows.posttrain.notices import notices
 from herder.flows.recipe import follow_recipe
 from herder.flows.summary import summarise
 
@@ -75,6 +76,7 @@ def test_pairs_alone_give_seed_dialogs_batches_and_splits_that_share_no_prompt(r
     assert [row["counts"]["dpo"]["kept"] for row in table(result)[1:]] == [10, 10]
     files = {name for entry in summarise(result)["lineage"] for name in entry.get("files", ())}
     assert files == {"pairs.jsonl"}
+    assert notices(result.post_training)[0].startswith("44 of 64 pairs were in no round")
 
 
 def test_kl_and_rewards_equal_those_of_stock_models(rounds):
@@ -93,6 +95,10 @@ def test_kl_and_rewards_equal_those_of_stock_models(rounds):
         rewards.append(reward(ids).logits.item())
     assert row["kl"] == pytest.approx(sum(divergences) / 8, rel=1e-3) and row["kl"] > 0.01
     assert row["after_dpo"]["reward"] == pytest.approx(sum(rewards) / 8, abs=1e-4)
+    scored = rows_of([latest.stages["comparison"]], "rewards")
+    assert [own["after_dpo"] for own in scored] == pytest.approx(rewards, abs=1e-4)
+    # Of eight fair coins, seven or more fall heads in under one trial in twenty.
+    assert any("from chance" in notice for notice in notices(result.post_training)) == (row["reward_accuracy"] < 7 / 8)
     measured = latest.stages["comparison"].metrics["rewards"]
     assert result.post_training.best.number == (measured["after_dpo"] > measured["best"])
 

@@ -5,10 +5,10 @@ from herder.core.chat import Encoded
 from herder.core.dialogs import RANKS
 from herder.core.inputs import find_model
 from herder.core.recipe.training import Ranking
-from herder.models.architecture import shares_prefixes
 from herder.models.folders import load_policy
 from herder.models.posttrain.encoding import encode_rankings
 from herder.models.prefix import Tree, cut_passes, pack, token_log_probs
+from herder.models.probe import shares_prefixes
 
 WINDOW = {"sliding_window": 9}
 

@@ -7,10 +7,11 @@ import torch
 from herder.core.errors import UserError
 from herder.core.inputs import Function, find_model
 from herder.core.recipe.training import Decoding
+from herder.models import sampler
 from herder.models.folders import load_policy
+from herder.models.hardware import Hardware
 from herder.models.posttrain import answering
 from herder.models.posttrain.choosing import best_sample, label_pairs
-from herder.models.sampler import generate
 from herder.models.sampling.batch import Batch, Request, Room
 from herder.models.sampling.choice import choose, sample_keys
 from herder.models.verify.applying import apply_rule
@@ -19,6 +20,10 @@ PROMPTS = [[5, 80, 31], [7], [5, 80, 14, 15, 92, 65, 35]]
 STOPS = list(range(0, 400, 9))
 # Wide enough for the CPU's kernel and for packed weights.
 WIDE = {"head_dim": 32, "intermediate_size": 2112}
+
+
+def generate(model, *request):
+    return sampler.generate(model, Request(*request), Hardware("cpu", "fp32", None, 0))
 
 
 @pytest.mark.parametrize(

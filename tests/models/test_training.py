@@ -14,14 +14,15 @@ from herder.core.artifacts import Source
 from herder.core.dialogs import RANKS
 from herder.core.errors import UserError
 from herder.core.inputs import find_model
+from herder.core.jsonl import read_jsonl
 from herder.models.hardware import Hardware
 from herder.models.memory import plan_training
 from herder.models.posttrain.checkpoints import Supervisor
 from herder.models.posttrain.dpo import Dpo
+from herder.models.posttrain.order import shuffled_batches
 from herder.models.posttrain.reward import Reward
 from herder.models.posttrain.scoring import reward_answers
 from herder.models.posttrain.sft import Sft
-from herder.models.posttrain.trainer import shuffled_batches
 from herder.models.posttrain.training import prepare_trainer, train
 from herder.models.prefix import Tree
 from herder.models.ranks import spread
@@ -111,6 +112,8 @@ def test_a_resumed_trainer_equals_an_unbroken_one(kind, settings, job, hardware,
     elsewhere = broken._replace(artifacts=broken.artifacts / "emptied")
     assert train(kind, elsewhere, eager) == train(kind, whole, hardware)
     torch.testing.assert_close(weights_of(broken), weights_of(whole), atol=0, rtol=0)
+    logs = [read_jsonl(own.draft.path / "log.jsonl") for own in (broken, whole)]
+    assert logs[0] == logs[1] and [entry["step"] for entry in logs[0]] == list(range(1, 10))
     assert steps == [1, 2, 3, 4, 4, 5, 6, 7, 8]
 
 
@@ -139,6 +142,12 @@ def test_variants_of_dpo_share_one_reference(job, hardware, monkeypatch):
     monkeypatch.delattr(Dpo, "measure")
     second = prepare_trainer(Dpo, job(Dpo, "other", beta=0.5, nll_weight=0, mask_formatting=False, **LORA), hardware)
     torch.testing.assert_close(first.reference, second.reference)
+
+
+def test_a_run_shorter_than_an_epoch_measures_only_the_references_that_it_takes(job, hardware):
+    short, whole = (prepare_trainer(Dpo, job(Dpo, str(n), steps=n, batch_size=2), hardware) for n in (2, 9))
+    assert set(short.reference) == {*short.batch(0), *short.batch(1)} and len(whole.reference) == 7
+    torch.testing.assert_close(short.reference, {number: whole.reference[number] for number in short.reference})
 
 
 def test_tensorboard_gets_trls_metrics_and_options_reach_trl(job, hardware):

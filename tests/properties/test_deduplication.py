@@ -12,7 +12,51 @@ from herder.pipelines.dedup.minhash import signatures
 from herder.pipelines.stages import curate
 from herder.pipelines.text.segment import segment
 
-WORDS = ["the", "of", "and", "to", "in", "that", "it", "was", "for", "on", "with", "as", "at", "by", "from", "this", "have", "they", "would", "there", "their", "about", "which", "when", "people", "year", "good", "other", "than", "then", "look", "only", "come", "over", "think", "also", "after", "work", "first", "because", "these", "water", "house"]
+WORDS = [
+    "the",
+    "of",
+    "and",
+    "to",
+    "in",
+    "that",
+    "it",
+    "was",
+    "for",
+    "on",
+    "with",
+    "as",
+    "at",
+    "by",
+    "from",
+    "this",
+    "have",
+    "they",
+    "would",
+    "there",
+    "their",
+    "about",
+    "which",
+    "when",
+    "people",
+    "year",
+    "good",
+    "other",
+    "than",
+    "then",
+    "look",
+    "only",
+    "come",
+    "over",
+    "think",
+    "also",
+    "after",
+    "work",
+    "first",
+    "because",
+    "these",
+    "water",
+    "house",
+]
 SPELLINGS = ["https://a.org/{}", "http://A.org:80/{}", "https://a.org/{}#top", "https://a.org/{}?utm_source=x"]
 
 

@@ -102,7 +102,29 @@ def test_any_spelling_of_a_page_gives_the_text_and_spans_that_its_author_wrote(e
 
 
 def test_tag_soup_keeps_the_words_that_an_html5_parser_finds(examples):
-    names = ["p", "div", "span", "b", "a", "ul", "li", "h2", "br", "table", "tr", "td", "pre", "code", "blockquote", "section", "dl", "dd", "hr", "script", "style"]
+    names = [
+        "p",
+        "div",
+        "span",
+        "b",
+        "a",
+        "ul",
+        "li",
+        "h2",
+        "br",
+        "table",
+        "tr",
+        "td",
+        "pre",
+        "code",
+        "blockquote",
+        "section",
+        "dl",
+        "dd",
+        "hr",
+        "script",
+        "style",
+    ]
     pieces = [*(form.format(name) for name in names for form in ("<{}>", "<{} x='>'>", "</{}>")), "<!--", "-->", "<"]
     for chance in examples(300):
         page = "<body>" + "".join(f"{piece} w{n}w " for n, piece in enumerate(chance.choices(pieces, k=25)))

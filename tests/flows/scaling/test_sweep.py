@@ -7,11 +7,13 @@ from scipy.optimize import minimize_scalar
 
 from herder.core.inputs import find_tokens
 from herder.core.recipe.load import load_recipe
+from herder.core.schedule import stages
 from herder.core.workspace import Workspace
 from herder.flows.scaling.findings import as_yaml
 from herder.flows.scaling.lab import Lab, Measured, tasks_of
 from herder.flows.scaling.sweep import small_run
 from herder.models.pretrain.endings import Diverged
+from herder.models.scaling.sizes import ONE_STAGE
 
 PLENTY = "--set=mix.max_epochs=1e6"
 
@@ -47,6 +49,8 @@ def test_a_sweep_finds_minima_that_are_far_from_its_guess(herder, corpus, world,
     assert found["check"]["loss"] == pytest.approx(best(1.2e16).fun, rel=0.001)
     again = herder("scaling", "fit", "sweep", "--budget=1e17", fit={"resamples": 0})
     assert (again["tokens"], again["settings"]) == (found["tokens"], found["settings"])
+    [[phase]] = stages(load_recipe("sweep/settings.yaml").pretrain).values()
+    assert phase.tokens == found["settings"]["pretrain"]["initial"]["tokens"]
 
 
 def test_a_run_that_diverges_is_counted_and_the_sweep_goes_on(herder, corpus, world):
@@ -70,7 +74,7 @@ def test_a_runs_settings_give_its_loss_in_herder_pretrain(herder, corpus, jsonl)
     workspace = Workspace("work", recipe.engine)
     lab = Lab(workspace, recipe, find_tokens(corpus), 1, tasks_of(workspace, recipe))
     row = small_run(workspace, lab, settings := lab.design.spend(1e9, 5000))
-    Path("pasted.yaml").write_text(as_yaml({"pretrain": settings}) + "  long_context: null\n  annealing: null\n")
+    Path("pasted.yaml").write_text(as_yaml({"pretrain": settings | ONE_STAGE}))
     theirs = herder("pretrain", corpus, "--recipe=pasted.yaml", "--set=mix.weights={general: 3, code: 1}", "--out=base")
     losses = theirs["metrics"]["validation_loss"]
     assert row["loss"] == pytest.approx(0.75 * losses["general"] + 0.25 * losses["code"], rel=1e-5)

@@ -8,7 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from herder.core.inputs import find_model
 from herder.core.recipe.training import Decoding
 from herder.models.evaluate.likelihood import likelihoods
-from herder.models.evaluate.needle import find_needles, needles
+from herder.models.evaluate.needle import needles
 from herder.models.posttrain.answering import continue_texts
 
 
@@ -43,7 +43,7 @@ def test_a_needle_lies_once_at_its_depth_in_a_case_of_the_exact_length(base, har
     assert places == sorted(set(places)) and [case.depth for case in cases] == [0, 0.5, 1]
     assert needles(tokenizer, 16, 3) == []
     said = cases[0]._replace(answer=greedy(model, cases[0].context, 2))
-    assert find_needles(model, [said, cases[0]], hardware) == [True, False]
+    assert [own.greedy for own in likelihoods(model, [said[:2], cases[0][:2]], hardware)] == [True, False]
 
 
 def test_a_continuation_ends_before_its_stop_text(base, hardware, tmp_path):

@@ -36,8 +36,7 @@ from herder.models.hardware import Hardware
 from herder.models.oracle.loading import load_oracle
 from herder.models.parallel import launchers
 from herder.models.parallel.layout import Degrees
-from herder.models.parallel.mesh import local
-from herder.models.posttrain.parallel import split_like
+from herder.models.parallel.mesh import local, split_like
 from herder.models.pretrain import documents, lanes, loop
 from herder.models.pretrain.batches import Rows
 from herder.models.pretrain.checkpoints import Checkpoints, read_tensors

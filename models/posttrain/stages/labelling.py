@@ -4,21 +4,20 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...core.artifacts import Artifact, Draft, Outcome, Source, Step, digest
-from ...core.batches import deal, rows_of
-from ...core.dialogs import Row
-from ...core.documents import add_counts, tally
-from ...core.errors import UserError
-from ...core.inputs import Function
-from ...core.jsonl import write_jsonl
-from ...core.labels.pairs import Label, blind_pair, rank_pairs
-from ...core.recipe.evaluation import Judge
-from ...core.recipe.posttrain import Labeller, Preferences
-from ...core.workspace import Workspace
-from ..judge.judging import compare, find_judge, mark
-from ..verify.applying import apply_rule
-from .choosing import describe, is_whole, label_pairs
-from .stages import prepare
+from ....core.artifacts import Artifact, Draft, Outcome, Source, Step, digest
+from ....core.batches import deal, rows_of
+from ....core.dialogs import Row
+from ....core.documents import add_counts, tally
+from ....core.inputs import Function
+from ....core.jsonl import write_jsonl
+from ....core.labels.pairs import Label, blind_pair, rank_pairs
+from ....core.recipe.evaluation import Judge
+from ....core.recipe.posttrain import Labeller, Preferences
+from ....core.workspace import Workspace
+from ...judge.judging import compare, find_judge
+from ...steps import model_step
+from ...verify.applying import apply_rule
+from ..choosing import is_whole, label_pairs
 
 SIDES = {"train": "preferences", "validation": "validation"}
 # People and judges are asked about one validation pair for so many others. A rule's answers cost nothing.
@@ -42,11 +41,13 @@ def answer_twice(
 ) -> Artifact:
     """Two models answer each prompt, or one does twice. Some validation prompts are asked too."""
     settings = config.keyed("per_round", "sources") | asking._asdict()
-    step, hardware = prepare(workspace, "candidates", settings, models=list(models), prompts=prompts, checks=held_out)
+    step, hardware = model_step(
+        workspace, "candidates", settings, models=list(models), prompts=prompts, checks=held_out
+    )
     labeller, count, number, seed = asking
 
     def work(draft: Draft) -> Outcome:
-        from .answering import answer
+        from ..answering import answer
 
         order = f"preferences {seed}" if labeller == "rule" else f"{labeller} {seed}"
         train, checks = deal(rows_of([prompts], "train"), count, number, order), rows_of([held_out], "validation")
@@ -128,25 +129,3 @@ def label_by_judge(workspace: Workspace, pairs: Artifact, config: Judge) -> Arti
         return write_rankings(draft, pairs, labels, f"the model {judge.chat.name}")
 
     return workspace.build("preferences", Step("preferences", 3, inputs={"pairs": pairs.key, "judge": judge.key}), work)
-
-
-def mark_answers(workspace: Workspace, evaluation: Artifact, config: Judge, title: str) -> Artifact:
-    """An answer that was cut off gets the lowest mark. One that the judge does not mark is left out of the mean."""
-    judge = find_judge(workspace, config)
-
-    def work(draft: Draft) -> Outcome:
-        rows = rows_of([evaluation], "answers")
-        whole = [row for row in rows if row["samples"][0]["stopped"]]
-        for row in rows:
-            row["samples"][0]["mark"] = config.scale[0]
-        verdicts = mark(judge, [(row["prompt"], row["samples"][0]["text"]) for row in whole], draft.scratch)
-        for row, verdict in zip(whole, verdicts, strict=True):
-            row["samples"][0]["mark"] = verdict.value
-        faults = Counter(verdict.fault for verdict in verdicts if verdict.fault)
-        if verdicts and faults.total() == len(verdicts):
-            raise UserError(f"The judge marked no answer. It first said: {verdicts[0].said[:200]!r}")
-        write_jsonl(draft.path / "answers.jsonl", rows)
-        counts = tally(len(rows) - faults.total(), evaluation.counts["dropped"] | faults)
-        return {"counts": counts, "metrics": describe(rows) | {"labelled_by": f"the model {judge.chat.name}"}}
-
-    return workspace.build(title, Step("marks", 1, inputs={"answers": evaluation.key, "judge": judge.key}), work)
