@@ -29,7 +29,8 @@ def chat_command(options: Namespace) -> None:
     from ..models.hardware import choose_hardware
 
     decoding = recipe.posttrain.evaluation if recipe.posttrain else Evaluation()
-    conversation, messages = Conversation(source, decoding, choose_hardware(recipe.engine)), []
+    conversation = Conversation(source, decoding, choose_hardware(recipe.engine))
+    messages = []
 
     def show(text: str) -> None:
         if not options.json:

@@ -34,7 +34,8 @@ def eval_command(options: Namespace) -> None:
         if (options.rule or options.reward or options.judge) and not any(is_for(scorer, task) for task in tasks):
             advice = " To have it judge these all the same, add --set eval.kind=prompts." if options.judge else ""
             raise UserError(f"No task has plain prompts for --rule, --reward or --judge to score.{advice}")
-        model, versus = find_model(options.model), options.versus and find_model(options.versus)
+        model = find_model(options.model)
+        versus = options.versus and find_model(options.versus)
         results = evaluate_models(workspace, recipe, tasks, model, versus, scorer)
         files = answer_files(results)
         manifest = hand_over(options, manifest_of(results, recipe), files)

@@ -37,11 +37,13 @@ def compare(options: Namespace, recipe: Recipe, workspace: Workspace, model: Sou
 def export_command(options: Namespace) -> None:
     if (options.reward or options.prompts) and not options.fp8:
         raise UserError("--reward and --prompts are for checking --fp8.")
-    recipe, adapted = recipe_from(options), stages.find_adapter(options.model, options.base)
+    recipe = recipe_from(options)
+    adapted = stages.find_adapter(options.model, options.base)
     with workspace_for(options, recipe) as workspace:
         if adapted:
             merged = stages.merge(workspace, *adapted)
-            model, lineage = merged.model, trace(workspace.visits, merged, adapted[::-1])
+            model = merged.model
+            lineage = trace(workspace.visits, merged, adapted[::-1])
         else:
             lineage = origin(model := find_model(options.model))
         check = compare(options, recipe, workspace, model) if options.fp8 else None

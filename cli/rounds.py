@@ -26,7 +26,8 @@ def posttrain_command(options: Namespace) -> None:
     keep_inputs(options)
     settings = {name: getattr(options, name) for name in ("model", "dialogs", "prompts", "rule", "limit")}
     recipe = recipe_with(options, settings | {"preferences.files": options.data})
-    recipe, out = recipe.model_copy(update={"corpus": None, "pretrain": None}), place(options.out)
+    recipe = recipe.model_copy(update={"corpus": None, "pretrain": None})
+    out = place(options.out)
     summary = run_recipe(recipe, options.workspace or claim(out), out.name, out)
     report(options, summary, lambda _: display.summary(summary, options.out, None))
 

@@ -92,7 +92,8 @@ def sample_command(options: Namespace) -> None:
         rule = find_verifier(config.rule, recipe.eval.sandbox) if config.rule and config.sampling.gate else None
         layout = layout_for(config.rule if rule else None)
         prompts = import_prompts(workspace, options.prompts, layout=layout, **reading(options, config))
-        model, reward = find_model(options.model), options.reward and find_model(options.reward)
+        model = find_model(options.model)
+        reward = options.reward and find_model(options.reward)
         samples = stages.rejection_sample(workspace, config.sampling, model, reward, prompts, None, recipe.seed, rule)
         # With neither, nothing has been picked.
         deliver(options, samples, samples.files("" if reward or rule else "samples"), data=prompts.counts)

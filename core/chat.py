@@ -57,7 +57,9 @@ class ChatFormat:
     """Renders dialogs through a Hugging Face tokenizer's own template."""
 
     def __init__(self, tokenizer: Any, taught: Taught | None = None) -> None:
-        self.tokenizer, self.taught, self.backend = tokenizer, taught, tokenizer.backend_tokenizer
+        self.tokenizer = tokenizer
+        self.taught = taught
+        self.backend = tokenizer.backend_tokenizer
         added = tokenizer.added_tokens_decoder
         # Some tokenizers do not flag their role markers as special, and so would match them in a user's text.
         frame = self.tried([ASK, REPLY, ASK], None)

@@ -58,7 +58,9 @@ def mixed_stages(config: Pretrain, mix: Mix) -> dict[str, list[Phase]]:
     found = {name: [replace(own, mix=name) for own in phases] for name, phases in stages(config).items()}
     if "initial" not in found:
         return found
-    whole, found["initial"], seen = found["initial"], [], 0
+    whole = found["initial"]
+    found["initial"] = []
+    seen = 0
     starts = starts_of(mix)
     for own in whole:
         batch = own.sequences * own.length

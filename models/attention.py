@@ -117,7 +117,9 @@ class Trie:
             shared = int(np.append(ids[path[:common]] != tokens[:common], True).argmax())
             start, end = end, end + len(tokens) - shared
             path = self.paths[index] = np.concatenate([path[:shared], np.arange(start, end)])
-            ids[start:end], positions[start:end], reach[path] = tokens[shared:], range(shared, len(tokens)), end
+            ids[start:end] = tokens[shared:]
+            positions[start:end] = range(shared, len(tokens))
+            reach[path] = end
             if end > start:
                 self.branches.append((path, end - start))
         self.ids, self.positions = ids[:end], positions[:end]
@@ -134,7 +136,8 @@ class Trie:
     @cached_property
     def spans(self) -> tuple[Tensor, Spans]:
         paths, added = zip(*self.branches, strict=True)
-        seen, lengths = torch.as_tensor(np.concatenate(paths), device=self.device), list(map(len, paths))
+        seen = torch.as_tensor(np.concatenate(paths), device=self.device)
+        lengths = list(map(len, paths))
         return seen, spans_of(added, lengths, self.device)
 
     def by_branch(self, call: Call) -> Tensor:
@@ -144,7 +147,9 @@ class Trie:
 
     def tiles(self, window: int | None, dtype: torch.dtype) -> tuple[Tensor, list[Tensor]]:
         """Cut the row into runs. Return the places that each run sees, and its mask over them."""
-        seen, masks, start = [], [], 0
+        seen = []
+        masks = []
+        start = 0
         while start < len(self.ids):
             earlier = np.flatnonzero(self.reach[:start] > start)
             # Each tile copies the keys that it sees, so tiles grow with those.

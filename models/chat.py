@@ -43,7 +43,7 @@ class Conversation:
         else:
             self.cache = DynamicCache()
         self.read = ids[:kept]
-        return {"past_key_values": self.cache, "use_cache": True, "cache_implementation": None}
+        return {"cache": self.cache, "use_cache": True, "cache_implementation": None}
 
     def say(self, text: str, show: Callable[[str], None] = lambda _: None) -> str:
         """Return the reply, and `show` it as it comes. The oldest turns are forgotten when the context is full."""

@@ -111,7 +111,9 @@ def load_format(source: Source) -> chat.ChatFormat:
     tokenizer.add_tokens(names, special_tokens=True)
     taught = chat.Taught(tokenizer.convert_tokens_to_ids(names), tokenizer.eos_token_id)
     tokenizer.bos_token = tokenizer.bos_token or chat.BEGIN
-    tokenizer.eos_token, tokenizer.pad_token, tokenizer.chat_template = chat.END_OF_TURN, chat.PAD, chat.TEMPLATE
+    tokenizer.eos_token = chat.END_OF_TURN
+    tokenizer.pad_token = chat.PAD
+    tokenizer.chat_template = chat.TEMPLATE
     return chat.ChatFormat(tokenizer, taught)
 
 
@@ -126,7 +128,8 @@ def load(source: Source, device: str, kind: Any, **options: Any) -> Loaded:
 def teach_chat_format(model: Any, tokenizer: Any, fresh: list[int], ended: int | None) -> None:
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    model.config.pad_token_id, model.config.eos_token_id = tokenizer.pad_token_id, tokenizer.eos_token_id
+    model.config.pad_token_id = tokenizer.pad_token_id
+    model.config.eos_token_id = tokenizer.eos_token_id
     if model.can_generate():
         stops = tokenizer.convert_tokens_to_ids([chat.END_OF_TURN, chat.END_OF_MESSAGE])
         model.generation_config.eos_token_id = stops + ([] if ended is None else [ended])

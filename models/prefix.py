@@ -120,7 +120,8 @@ def rewards(model: Any, batch: PrefixBatch) -> Tensor:
 
     def read(head: Any, inputs: tuple[Tensor], _: Tensor) -> None:
         # In bf16 a score has under three digits, and close ones would tie.
-        last, weight = inputs[0].flatten(0, 1).index_select(0, batch.ends).float(), head.weight.float()
+        last = inputs[0].flatten(0, 1).index_select(0, batch.ends).float()
+        weight = head.weight.float()
         scores.append((last * weight).sum(-1) + (0 if head.bias is None else head.bias))
 
     with taking_batches(model), unwrapped(model).score.register_forward_hook(read):

@@ -72,7 +72,8 @@ def generate_unshared(model: Any, prompt: list[int], request: Request) -> list[S
         chosen = choose(logits, keys, np.full(len(keys), ids.shape[1] - len(prompt)), request.decoding)
         return torch.full_like(logits, -torch.inf).scatter_(1, torch.as_tensor(chosen)[:, None].to(ids.device), 0)
 
-    ids, usual = torch.tensor([prompt] * request.k, device=model.device), model.generation_config
+    ids = torch.tensor([prompt] * request.k, device=model.device)
+    usual = model.generation_config
     # The model's own defaults may hold a penalty or a top-k.
     model.generation_config = GenerationConfig(eos_token_id=stops or None, pad_token_id=0)
     try:

@@ -51,7 +51,9 @@ def gather_data(workspace: Workspace, recipe: Recipe) -> Data:
         """Rounds mostly name the same files."""
         return cache(partial(read, workspace, prompts=prompts, **reading))
 
-    read_prompts, read_dialogs, read_preferences = once(import_asked), once(import_dialogs), once(import_preferences)
+    read_prompts = once(import_asked)
+    read_dialogs = once(import_dialogs)
+    read_preferences = once(import_preferences)
     read_material = once(import_material)
     derive, find_reward = cache(partial(derive_dialogs, workspace)), cache(find_model)
 

@@ -27,7 +27,8 @@ def gather_dialogs(workspace: Workspace, run: PostTraining, written: Parts, rewa
     """The files' dialogs, and those that models have `written` in this round and in earlier ones."""
     config = run.settings
     by_name: dict[str, dict[str, Artifact]] = defaultdict(dict)
-    rounds, kept = [*(past.written for past in run.rounds), written], config.sampling.keep_rounds
+    rounds = [*(past.written for past in run.rounds), written]
+    kept = config.sampling.keep_rounds
     for own in rounds[-kept:] if kept else rounds:
         for name, artifacts in own.items():
             by_name[name] |= {artifact.key: artifact for artifact in artifacts}

@@ -54,7 +54,10 @@ class Waiting:
     """Posts the pairs when it is first called, takes up their spreadsheet, and says what is still to be done."""
 
     def __init__(self, workspace: Workspace, desk: Desk, pairs: Artifact, title: str) -> None:
-        self.workspace, self.desk, self.pairs, self.title = workspace, desk, pairs, title
+        self.workspace = workspace
+        self.desk = desk
+        self.pairs = pairs
+        self.title = title
         self.sheet: Path | None = None
         self.seen: object = None
         self.lack: str | None = None

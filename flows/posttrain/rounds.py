@@ -80,7 +80,9 @@ def train_reward_model(workspace: Workspace, run: PostTraining, latest: Artifact
 def rejection_sample(workspace: Workspace, run: PostTraining, reward: Source | None) -> Artifact | None:
     if "sampling" in run.settings.skip:
         return None
-    config, model, prompts = run.settings.sampling, run.best.policy.model, run.files.prompts
+    config = run.settings.sampling
+    model = run.best.policy.model
+    prompts = run.files.prompts
     return stages.rejection_sample(workspace, config, model, reward, prompts, run.number, run.seed, run.data.rule)
 
 
@@ -112,7 +114,8 @@ def align(workspace: Workspace, run: PostTraining, start: Trained, latest: Artif
 
 def control(workspace: Workspace, run: PostTraining) -> None:
     """What the final model's own training steps would have made of the seed dialogs alone."""
-    config, seeds = run.config.in_round(run.best.number).sft, run.data.rounds[run.best.number].dialogs["seed"]
+    config = run.config.in_round(run.best.number).sft
+    seeds = run.data.rounds[run.best.number].dialogs["seed"]
     steps = run.best.policy.history
     run.control = stages.finetune(workspace, config.each_variant()[0], run.base, [seeds], run.seed, steps)
     run.control_test = evaluate(workspace, run, run.control.model, "test", "test")

@@ -75,7 +75,8 @@ def plan_runs(lab: Lab, most: int) -> tuple[Pretrain, Pretrain]:
 def search_mixes(workspace: Workspace, recipe: Recipe, corpus: Source) -> Findings:
     config = recipe.scaling.mix
     lab = Lab(workspace, recipe, corpus, config.tokens or USUAL_TOKENS)
-    target, candidates = target_of(lab), config.candidates or variations(lab.named_weights())
+    target = target_of(lab)
+    candidates = config.candidates or variations(lab.named_weights())
     mixes, most = {PRESENT: lab.mix}, {PRESENT: lab.most_tokens(lab.mix)}
     for name, weights in candidates.items():
         mixes[name], most[name] = workspace.flow(name, weigh_candidate, lab, name, weights)
@@ -123,5 +124,6 @@ def search_mixes(workspace: Workspace, recipe: Recipe, corpus: Source) -> Findin
         draw_differences(folder / "mixes.svg", small_runs, PRESENT)
         draw_differences(folder / "check.svg", {n: [r.columns() for r in own] for n, own in larger.items()}, PRESENT)
 
-    counts, keyed = tally(len(tried), {"too_few_tokens": len(scarce)}), recipe.scaling.keyed("fit", "sweep", "probe")
+    counts = tally(len(tried), {"too_few_tokens": len(scarce)})
+    keyed = recipe.scaling.keyed("fit", "sweep", "probe")
     return Findings("scaling-mix", keyed, result, counts, lab.notices, draw, {RUNS: rows})

@@ -112,7 +112,8 @@ def judge(runs: dict[str, list[Measured]], arms: dict[str, Arm], confidence: flo
     """Each candidate against the control, best first, and each against those below it."""
     scores = {name: list(map(score_of, own)) for name, own in runs.items()}
     ranking = sorted(scores, key=lambda name: fmean(scores[name]))
-    names, tests = [name for name in ranking if name != CONTROL], len(runs) * (len(runs) - 1) // 2
+    names = [name for name in ranking if name != CONTROL]
+    tests = len(runs) * (len(runs) - 1) // 2
 
     def describe(name: str) -> dict[str, Any]:
         own = {"name": name, "score": fmean(scores[name]), "noise": spread(scores[name]), "scores": scores[name]}

@@ -32,7 +32,9 @@ ROOM = 7
 
 def small_run(_: Workspace, lab: Lab, settings: dict[str, Any]) -> Row:
     config = lab.plan(settings)
-    shape, vocabulary, tokens = config.model, lab.design.vocabulary, config.initial.tokens
+    shape = config.model
+    vocabulary = lab.design.vocabulary
+    tokens = config.initial.tokens
     per_token = shape.flops_per_token(vocabulary, lab.design.length)
     row = {"flops": per_token * tokens, "params": per_token / 6, "tokens": tokens, "loss": None}
     row |= {"size": config.size, "layers": shape.layers, "width": shape.width}

@@ -51,7 +51,8 @@ def clusters(vectors: np.ndarray) -> list[np.ndarray]:
 def near_copies(vectors: np.ndarray, threshold: float) -> Iterator[tuple[int, int]]:
     """Of unit vectors, best first: each that is too like one already kept in its cluster, and that one."""
     for members in clusters(vectors):
-        kept, numbers = np.empty((len(members), vectors.shape[1]), vectors.dtype), list[int]()
+        kept = np.empty((len(members), vectors.shape[1]), vectors.dtype)
+        numbers: list[int] = []
         for number in members.tolist():
             cosines = kept[: len(numbers)] @ vectors[number]
             if numbers and cosines.max() >= threshold - 1e-6:

@@ -15,7 +15,9 @@ Matched = Sequence[tuple[Row, Row]]
 def by_scores(matched: Matched) -> tuple[list[Row], Row]:
     """Who wins each example by the task's main score, and the difference in every score."""
     names = score_names([one for one, _ in matched])
-    rows, differences, sign = [], {}, -1 if names[0] in LOWER_IS_BETTER else 1
+    rows = []
+    differences = {}
+    sign = -1 if names[0] in LOWER_IS_BETTER else 1
     for one, other in matched:
         lead = sign * (one["scores"][names[0]] - other["scores"][names[0]])
         winner = "model" if lead > 0 else "versus" if lead < 0 else "tie"

@@ -78,10 +78,12 @@ def exponential(nats: float) -> float:
 def difference(first: Sequence[Row], second: Sequence[Row], name: str) -> Row:
     """The first model's score less the second's, on the same examples in the same order."""
     one, other = mean_of(first, name), mean_of(second, name)
-    gap, count = Mean(one.value - other.value, one.residuals - other.residuals), len(first)
+    gap = Mean(one.value - other.value, one.residuals - other.residuals)
+    count = len(first)
     scores = np.array([[row["scores"][name] for row in rows] for rows in (first, second)])
     if name.startswith(SHARES) and np.isin(scores, (0, 1)).all() and name not in first[0].get("score_weights", {}):
-        wins, losses = int((scores[0] > scores[1]).sum()), int((scores[0] < scores[1]).sum())
+        wins = int((scores[0] > scores[1]).sum())
+        losses = int((scores[0] < scores[1]).sum())
         interval: list[float] | None = paired_shares(wins, losses, count)
         chance = sign_test(wins, losses)
     else:

@@ -52,7 +52,9 @@ def cut_runs(sequences: Sequence[Sequence[int]], tokens: int, shared: bool) -> I
 @torch.inference_mode()
 def likelihoods(model: Any, pairs: Sequence[Pair], hardware: Hardware) -> list[Likelihood]:
     """Whatever pairs begin with in common is computed once: examples, a question, and the like starts of answers."""
-    shared, found, update = shares_prefixes(model), dict[int, Likelihood](), counting("scoring", len(pairs))
+    shared = shares_prefixes(model)
+    found: dict[int, Likelihood] = {}
+    update = counting("scoring", len(pairs))
     read = [array("i", context) + array("i", ending[:-1]) for context, ending in pairs]
     order = sorted(range(len(pairs)), key=lambda number: read[number] if shared else len(read[number]))
     for run in cut_runs([read[number] for number in order], inference_tokens(model, hardware), shared):

@@ -68,7 +68,8 @@ def by_verifier(rows: Sequence[Row], verifier: Function, limits: Sandbox) -> Non
 
 def add_instructions(row: Row) -> None:
     """IFEval's other three figures."""
-    samples, names = row["samples"], ("instruction_accuracy", "instruction_accuracy_loose")
+    samples = row["samples"]
+    names = ("instruction_accuracy", "instruction_accuracy_loose")
     loose = [instructions.followed(row, sample["text"], loosely=True) for sample in samples]
     shares = (fmean(sample["score"] for sample in samples), fmean(map(fmean, loose)))
     row["scores"] |= {"accuracy_loose": fmean(map(all, loose)), **dict(zip(names, shares, strict=True))}

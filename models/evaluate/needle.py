@@ -24,7 +24,9 @@ class Case(NamedTuple):
 
 def needles(tokenizer: Any, length: int, count: int, seed: int = 0, haystack: str | None = None) -> list[Case]:
     """Cases of exactly `length` tokens, answer included, at even depths. There are none if that is too short."""
-    format, chance, cases = PlainFormat(tokenizer), random.Random(f"needle {seed} {length}"), []
+    format = PlainFormat(tokenizer)
+    chance = random.Random(f"needle {seed} {length}")
+    cases = []
     if not haystack:
         sentences = [" ".join(words) + "." for words in product(WHO, DID, WHAT, WHEN)]
         haystack = " ".join(chance.choices(sentences, k=length // 4 + 1))
@@ -32,7 +34,8 @@ def needles(tokenizer: Any, length: int, count: int, seed: int = 0, haystack: st
     straw *= length // len(straw) + 1
     stops = {token for token in set(straw) if format.backend.decode([token]).rstrip().endswith((".", "?", "!", "。"))}
     for number in range(count):
-        cue, secret = f"The secret number of the {chance.choice(THINGS)} is", f" {chance.randrange(10**5, 10**6)}"
+        cue = f"The secret number of the {chance.choice(THINGS)} is"
+        secret = f" {chance.randrange(10**5, 10**6)}"
         needle, question, whole = format.encode([f" {cue}{secret}.", f"\n\n{cue}", f"\n\n{cue}{secret}"])
         if (room := length - len(format.opening) - len(needle) - len(whole)) < 0:
             return []

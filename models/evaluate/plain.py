@@ -29,7 +29,8 @@ class PlainFormat:
     def plainly(self) -> Iterator[None]:
         self.backend.no_truncation()
         self.backend.no_padding()
-        usual, self.backend.encode_special_tokens = self.backend.encode_special_tokens, True
+        usual = self.backend.encode_special_tokens
+        self.backend.encode_special_tokens = True
         try:
             yield
         finally:

@@ -41,7 +41,8 @@ def evaluate_task(
     step, hardware = model_step(workspace, "task-scores", {"own": not scorer}, answers=answers, scorer=chosen)
 
     def work(draft: Draft) -> Outcome:
-        rows, dropped = read_jsonl(answers.path / ANSWERS), Counter(answers.counts["dropped"])
+        rows = read_jsonl(answers.path / ANSWERS)
+        dropped = Counter(answers.counts["dropped"])
         metrics = answers.metrics
         if isinstance(chosen, Referee):
             dropped += marking.by_judge(rows, chosen, task.kind == "refusal", draft.scratch)
@@ -73,7 +74,9 @@ def read_task(workspace: Workspace, config: Eval, model: Source, task: Task, see
     def work(draft: Draft) -> Outcome:
         from .reading import Reader
 
-        rows, reader, metrics = rows_in(task.rows), Reader(model, hardware), {}
+        rows = rows_in(task.rows)
+        reader = Reader(model, hardware)
+        metrics = {}
         if task.kind == NEEDLE:
             scored = reader.needle(config.needle, "\n\n".join(row["text"] for row in rows), task.limit, seed)
         elif task.kind == "perplexity":

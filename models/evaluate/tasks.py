@@ -120,7 +120,8 @@ def find_tasks(
     pool: bool = False,
 ) -> list[Task]:
     """A task for each file. With `pool`, all files that hold prompts make one, for a rule or a reward model."""
-    files, tasks = task_files(workspace, [name for name in patterns if name != NEEDLE]), []
+    files = task_files(workspace, [name for name in patterns if name != NEEDLE])
+    tasks = []
     if pooled := [file for file in files if pool and holds_prompts(file)]:
         prompts = import_prompts(workspace, [file.path for file in pooled], limit=limit, skip=skip)
         tasks.append(Task(POOLED, "prompts", prompts, prompts.part("train.jsonl")))

@@ -68,7 +68,8 @@ def write_answers(
     if count is None:
         others = max(0, len({str(row["prompt"]) for row in pool}) - 1)
         count = 0 if chat or rows[0].get("starter") else min(BASE_SHOTS[kind], others)
-    shots, manner = draw_shots(rows, pool, count, seed), (config.k, decoding, [seed, 0, 0], hardware, scratch)
+    shots = draw_shots(rows, pool, count, seed)
+    manner = (config.k, decoding, [seed, 0, 0], hardware, scratch)
     if chat:
         asked = [row | {"prompt": with_turns(kind, row, own)} for row, own in zip(rows, shots, strict=True)]
         samples = dict(enumerate(row["samples"] for row in answer(model, asked, *manner)))

@@ -42,7 +42,10 @@ class Said(NamedTuple):
 
 class ChatModel:
     def __init__(self, workspace: Workspace, model: str, server: Endpoint, decoding: Decoding, seed: int = 0) -> None:
-        self.model, self.server, self.decoding, self.seed = model, server, decoding, seed
+        self.model = model
+        self.server = server
+        self.decoding = decoding
+        self.seed = seed
         self.name = Path(model).name if Path(model).is_absolute() else model
         self.options: dict[str, Any] = {"temperature": decoding.temperature}
         self.options |= {"top_p": decoding.top_p} if decoding.top_p < 1 else {}
@@ -53,7 +56,8 @@ class ChatModel:
             own = Path(model).is_absolute() and Path(model).exists()
             self.identity["model"] = find_inputs(workspace, [model]).key if own else redact(model)
         else:
-            self.source, self.hardware = find_model(model), choose_hardware(workspace.engine)
+            self.source = find_model(model)
+            self.hardware = choose_hardware(workspace.engine)
             self.identity |= {"model": self.source.key, "precision": self.hardware.precision}
         self.answers = Answers(workspace.root / "answers" / digest(self.identity))
         self.key = digest(self.identity, decoding.system)

@@ -41,6 +41,7 @@ def explain(source: Source, text: str) -> dict[str, Any]:
 
     model.watch = watch
     logits = model(ids)[-1]
-    chances, likeliest = softmax(logits), np.argsort(-logits, kind="stable")[:LIKELIEST].tolist()
+    chances = softmax(logits)
+    likeliest = np.argsort(-logits, kind="stable")[:LIKELIEST].tolist()
     coming = [token(number) | {"probability": chances[number], "logit": logits[number]} for number in likeliest]
     return {"tokens": list(map(token, ids)), "steps": steps, "next": coming}

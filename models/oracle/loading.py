@@ -54,7 +54,8 @@ def assemble(folder: Path, pieces: dict[str, list[Piece]], name: str) -> np.ndar
 
 def load_oracle(source: Source) -> Llama:
     settings: dict[str, Any] = {"rms_norm_eps": 1e-6, "tie_word_embeddings": False} | llama_settings(source)
-    rope, activation = settings["rope_parameters"]["rope_type"], settings.get("hidden_act", "silu")
+    rope = settings["rope_parameters"]["rope_type"]
+    activation = settings.get("hidden_act", "silu")
     unlike = {
         "biases": settings.get("attention_bias") or settings.get("mlp_bias"),
         f"{rope} RoPE": rope not in ("default", "llama3"),

@@ -82,9 +82,12 @@ class Footprint:
         return {name: int(size) for name, size in max(ranks, key=lambda parts: sum(parts.values())).items()}
 
     def rank_bytes(self, cut: Cut, rank: int) -> dict[str, float]:
-        shape, degrees, value = self.shape, self.degrees, 2 if self.hardware.precision == "bf16" else 4
+        shape = self.shape
+        degrees = self.degrees
+        value = 2 if self.hardware.precision == "bf16" else 4
         layers = [len(degrees.layers(own, shape.layers)) for own in range(rank, degrees.stages, degrees.pipeline)]
-        last, table = rank == degrees.pipeline - 1, self.vocabulary * shape.width / degrees.tensor
+        last = rank == degrees.pipeline - 1
+        table = self.vocabulary * shape.width / degrees.tensor
         tables = 1 if shape.tie_embeddings and degrees.pipeline == 1 else (rank == 0) + last
         layer = shape.layer_matrices / degrees.tensor
         values = sum(layers) * layer + tables * table

@@ -28,7 +28,9 @@ class Mesh:
     """Tensor ranks are neighbours, since they talk the most. Then come context, pipeline and data."""
 
     def __init__(self, degrees: Degrees, hardware: Hardware) -> None:
-        self.degrees, self.device, self.leads = degrees, hardware.device, hardware.rank == 0
+        self.degrees = degrees
+        self.device = hardware.device
+        self.leads = hardware.rank == 0
         sizes = (degrees.data, degrees.pipeline, degrees.context, degrees.tensor)
         self.data, self.pipeline, self.context, self.tensor = map(int, np.unravel_index(hardware.rank, sizes))
         self.split = degrees.ranks > 1

@@ -14,12 +14,15 @@ class Pipeline:
     """For one count and size of passes. Its last stage returns the loss itself."""
 
     def __init__(self, parts: Sequence[Any], mesh: Mesh, passes: int, tokens: int, width: int, dtype: Any) -> None:
-        self.passes, self.first, degrees = passes, mesh.pipeline == 0, mesh.degrees
+        self.passes = passes
+        self.first = mesh.pipeline == 0
+        degrees = mesh.degrees
         # With the shapes given, torch does not run the stages to find them.
         with torch.device("meta"):
             hidden = torch.empty(1, tokens // degrees.tensor, width, dtype=dtype, requires_grad=True)
             ends = [torch.empty(1, tokens, dtype=torch.int64), *[hidden] * (degrees.stages - 1), torch.empty(1)]
-        device, group = next(parts[0].parameters()).device, mesh.work.get_group("pipeline")
+        device = next(parts[0].parameters()).device
+        group = mesh.work.get_group("pipeline")
         stages: list[Any] = [
             PipelineStage(part, part.stage, degrees.stages, device, ends[part.stage], ends[part.stage + 1], group=group)
             for part in parts
@@ -39,7 +42,8 @@ class Pipeline:
 
 def add_from_other_end(gradient: Tensor, mesh: Mesh) -> None:
     """Tied embeddings stand in the first stage and in the last. With equal gradients, they stay equal."""
-    group, other = mesh.work.get_group("pipeline"), mesh.degrees.pipeline - 1 - mesh.pipeline
+    group = mesh.work.get_group("pipeline")
+    other = mesh.degrees.pipeline - 1 - mesh.pipeline
     theirs = torch.empty_like(gradient)
     send = distributed.P2POp(distributed.isend, gradient, group=group, group_peer=other)
     receive = distributed.P2POp(distributed.irecv, theirs, group=group, group_peer=other)

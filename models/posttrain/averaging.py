@@ -114,7 +114,9 @@ def mean_tensor(members: Sequence[Member], shares: Sequence[float], name: str, d
 
 def write_mean(members: Sequence[Member], weights: Sequence[float], folder: Path) -> None:
     """safetensors' own writer takes all tensors at once, so its format is written here: a header, then the bytes."""
-    shares, header, end = [weight / sum(weights) for weight in weights], dict[str, Any](), 0
+    shares = [weight / sum(weights) for weight in weights]
+    header: dict[str, Any] = {}
+    end = 0
     kinds = {name: {member.tensors[name].dtype for member in members} for name in members[0].tensors}
     dtypes = {name: min(own) if len(own) == 1 else "F32" for name, own in kinds.items()}
     widths = {name: 1 if dtype == "BOOL" else int(dtype.lstrip("BFIU")) // 8 for name, dtype in dtypes.items()}
@@ -122,7 +124,8 @@ def write_mean(members: Sequence[Member], weights: Sequence[float], folder: Path
         shape = members[0].tensors[name].shape
         start, end = end, end + math.prod(shape) * widths[name]
         header[name] = {"dtype": dtypes[name], "shape": shape, "data_offsets": [start, end]}
-    text, update = json.dumps({"__metadata__": {"format": "pt"}} | header).encode(), counting("tensors", len(header))
+    text = json.dumps({"__metadata__": {"format": "pt"}} | header).encode()
+    update = counting("tensors", len(header))
     text += b" " * (-len(text) % 8)
     with atomically(folder / "model.safetensors") as path, path.open("wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
@@ -152,7 +155,8 @@ def average(
     alone = list(map(score, models)) if checks else []
     if weights is None:
         first, *others = sorted(range(len(models)), key=lambda n: math.inf if math.isnan(alone[n]) else -alone[n])
-        weights, best = [float(number == first) for number in range(len(models))], alone[first]
+        weights = [float(number == first) for number in range(len(models))]
+        best = alone[first]
         for other in others:
             trial = [weight or float(number == other) for number, weight in enumerate(weights)]
             if (found := score(mean_of(trial, draft.scratch / "trial"))) > best:

@@ -34,7 +34,9 @@ class Absent(torch.nn.Module):
 
 
 class Dpo(PairTraining, DPOTrainer):
-    arguments, encode, load = DPOConfig, staticmethod(encode_rankings), staticmethod(Sft.load)
+    arguments = DPOConfig
+    encode = staticmethod(encode_rankings)
+    load = staticmethod(Sft.load)
     stage, title = "DPO", "Chat model, after DPO"
     base_rate = 3e-5
 
@@ -70,7 +72,8 @@ class Dpo(PairTraining, DPOTrainer):
         """An artifact of its own, which any run from this model on these tokens finds, whatever its settings."""
         if not numbers:
             return {}
-        trees, own = [self.trees[number] for number in numbers], self.job.draft.scratch / REFERENCE
+        trees = [self.trees[number] for number in numbers]
+        own = self.job.draft.scratch / REFERENCE
         tokens = digest([digest(tree.as_lists()) for tree in trees])
         inputs = {"model": self.job.start.key, "data": tokens}
         step = Step("reference", 1, {"precision": self.hardware.precision}, inputs)
@@ -110,7 +113,9 @@ class Dpo(PairTraining, DPOTrainer):
 
     def mean_loss(self, batch: PrefixBatch, numbers: Sequence[int]) -> Tensor:
         """The preference term is TRL's, on rows that hold only the tokens that it counts."""
-        outputs, sides, masking = self.token_outputs(batch), self.sides(numbers), self.settings.mask_formatting
+        outputs = self.token_outputs(batch)
+        sides = self.sides(numbers)
+        masking = self.settings.mask_formatting
         counted = ~(torch.isin(batch.targets, self.formatting) & masking)
         lengths = batch.sums(torch.ones_like(batch.owners))
         columns = torch.arange(len(counted), device=counted.device) - (lengths.cumsum(0) - lengths)[batch.owners]

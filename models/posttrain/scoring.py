@@ -88,7 +88,8 @@ def reward_share(source: Source, work: list[tuple[Row, Answers]], hardware: Hard
 
 
 def score_with(loaded: Loaded, work: list[tuple[Row, Answers]], hardware: Hardware) -> list[list[float | None]]:
-    padding, tokens = loaded.model.config.get_text_config().pad_token_id, inference_tokens(loaded.model, hardware)
+    padding = loaded.model.config.get_text_config().pad_token_id
+    tokens = inference_tokens(loaded.model, hardware)
     pieces, fits = list[Tree](), list[list[bool]]()
     for prompt, responses in scored_trees(loaded.format, work):
         fits.append([len(prompt) + len(response.ids) <= loaded.context for response in responses])

@@ -63,8 +63,13 @@ class PrefixTraining(Checkpointing):
         hardware: Hardware,
         **options: Any,
     ) -> None:
-        self.learner, self.job, self.hardware, self.examples, self.held_out = learner, job, hardware, examples, held_out
-        self.trees, self.batches = examples.trees + held_out.trees, dict[int, list[list[int]]]()
+        self.learner = learner
+        self.job = job
+        self.hardware = hardware
+        self.examples = examples
+        self.held_out = held_out
+        self.trees = examples.trees + held_out.trees
+        self.batches: dict[int, list[list[int]]] = {}
         self.checks = range(len(examples.trees), len(self.trees))
         """The numbers of the held-out trees."""
         model, config = learner.loaded.model, job.config
@@ -110,7 +115,8 @@ class PrefixTraining(Checkpointing):
             logits = token_logits(self.parallel, batch)
         log_probs, plain = log_probs_of(logits, batch.targets), logits.detach()
         if self.reported:
-            entropy, top = entropy_from_logits(plain).float(), plain.argmax(-1) == batch.targets
+            entropy = entropy_from_logits(plain).float()
+            top = plain.argmax(-1) == batch.targets
             return {"log_probs": log_probs, "entropy": entropy, "is_top1": top, "mean_logits": plain.mean(-1).float()}
         blank = torch.zeros_like(log_probs)
         return {"log_probs": log_probs, "entropy": blank, "is_top1": blank.bool(), "mean_logits": blank}
@@ -134,7 +140,9 @@ class PrefixTraining(Checkpointing):
     def run(self, numbers: Sequence[int], learn: bool) -> dict[str, float]:
         """The batch's loss and TRL's metrics. Each pass is weighted by its terms, so the cut does not matter."""
         self.model.train(learn)
-        terms, records, logged = sum(self.terms(self.trees[n]) for n in numbers), [], self._metrics
+        terms = sum(self.terms(self.trees[n]) for n in numbers)
+        records = []
+        logged = self._metrics
         for batch, chosen, counts, last in self.passes(numbers):
             weight = counts * sum(self.terms(self.trees[n]) for n in chosen) / terms
             self._metrics = dict.fromkeys(logged, found := defaultdict[str, list[float]](list))

@@ -50,7 +50,8 @@ class Learner(NamedTuple):
 
 
 def encode(kind: Any, job: Job) -> tuple[Examples, Examples]:
-    format, limit = load_format(job.start), min(job.config.max_length, context_of(job.start))
+    format = load_format(job.start)
+    limit = min(job.config.max_length, context_of(job.start))
     examples = kind.encode(format, job.rows, limit, job.config)
     held_out = kind.encode(format, job.checks, limit, None)
     examples.require(f"{kind.stage} has nothing to train on")

@@ -31,7 +31,9 @@ class Rows(NamedTuple):
         if (count, given) == (rows, length):
             return self
         arrays = np.zeros((3, rows, length), np.int64)
-        arrays[1, :, :given], arrays[1, :, given:], arrays[2] = range(given), range(length - given), UNSCORED
+        arrays[1, :, :given] = range(given)
+        arrays[1, :, given:] = range(length - given)
+        arrays[2] = UNSCORED
         arrays[:, :count, :given] = self
         return type(self)(*arrays)
 
@@ -58,7 +60,8 @@ def chunk_places(rows: int, length: int, ranks: int) -> np.ndarray:
 
 def shared_documents(positions: np.ndarray, mesh: Mesh) -> tuple[np.ndarray, Documents]:
     """This context rank's places in the rows, laid end to end, and what each of them attends to."""
-    flat, everyones = positions.ravel(), chunk_places(len(positions), positions.shape[1], mesh.degrees.context)
+    flat = positions.ravel()
+    everyones = chunk_places(len(positions), positions.shape[1], mesh.degrees.context)
     places = everyones[mesh.context]
     starts = np.flatnonzero((flat[places] == 0) | (np.diff(places, prepend=-2) != 1))
     queries = np.diff(starts, append=len(places))
@@ -83,7 +86,8 @@ def pass_of(rows: Rows, places: np.ndarray, device: str, documents: Attender | N
 
 def passes_of(rows: Rows, cut: Cut, mesh: Mesh) -> list[Pass]:
     # Ranks must keep in step, and one process need not compute rows that are empty.
-    rows, passes = rows.filled(cut.passes * cut.rows if mesh.split else len(rows.tokens), cut.length), []
+    rows = rows.filled(cut.passes * cut.rows if mesh.split else len(rows.tokens), cut.length)
+    passes = []
     for first in range(0, len(rows.tokens), cut.rows):
         own = rows.positions[first : first + cut.rows]
         places, documents = shared_documents(own, mesh) if mesh.degrees.context > 1 else (np.arange(own.size), None)

@@ -48,7 +48,9 @@ class Documents:
     @cached_property
     def tiles(self) -> list[Tile]:
         """A long document is cut up, and short ones share a tile."""
-        size, first, tiles = CPU_TILE if self.device == "cpu" else GPU_TILE, 0, list[Tile]()
+        size = CPU_TILE if self.device == "cpu" else GPU_TILE
+        first = 0
+        tiles: list[Tile] = []
         for queries, keys in zip(self.queries.tolist(), self.keys.tolist(), strict=True):
             last = tiles[-1] if tiles else None
             if last and queries == keys and sum(last.lengths) == last.keys <= size - queries:
@@ -108,7 +110,10 @@ class Tiled(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, tiles: list[Tile]) -> Tensor:
         group = query.shape[1] // sum(sum(tile.lengths) for tile in tiles)
-        ctx.tiles, ctx.heights, attended, kept = tiles, [group * sum(tile.lengths) for tile in tiles], [], []
+        ctx.tiles = tiles
+        ctx.heights = [group * sum(tile.lengths) for tile in tiles]
+        attended = []
+        kept = []
         for tile, own in zip(tiles, query.split(ctx.heights, 1), strict=True):
             weights = weights_of(own, tile.of(key), tile)
             attended.append(torch.bmm(weights, tile.of(value)))
@@ -119,7 +124,9 @@ class Tiled(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, attended: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         query, key, value, *kept = ctx.saved_tensors
-        of_query, of_key, of_value = [], torch.zeros_like(key), torch.zeros_like(value)
+        of_query = []
+        of_key = torch.zeros_like(key)
+        of_value = torch.zeros_like(value)
         pieces = (whole.contiguous().split(ctx.heights, 1) for whole in (query, attended))
         for tile, weights, own, outer in zip(ctx.tiles, kept, *pieces, strict=True):
             keys = tile.of(key)

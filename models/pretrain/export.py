@@ -20,7 +20,9 @@ FILE_BYTES = 5 * 10**9
 
 def save_config(config: Any, folder: Path) -> None:
     config = deepcopy(config)
-    config.architectures, config.dtype, config.use_cache = ["LlamaForCausalLM"], torch.float32, True
+    config.architectures = ["LlamaForCausalLM"]
+    config.dtype = torch.float32
+    config.use_cache = True
     config.save_pretrained(folder)
 
 

@@ -26,12 +26,15 @@ from .start import shape_of
 class Learner:
     def __init__(self, config: Any, degrees: Degrees, hardware: Hardware, averaging: bool = False) -> None:
         """The weights have memory but no values yet."""
-        self.config, self.hardware, self.mesh = config, hardware, Mesh(degrees, hardware)
+        self.config = config
+        self.hardware = hardware
+        self.mesh = Mesh(degrees, hardware)
         self.shape = shape_of(config.to_dict())
         self.footprint = Footprint(self.shape, config.vocab_size, degrees, hardware, averaging)
         self.cut = lru_cache(self.footprint.cut)
         self.pipelines: dict[tuple[Cut, bool], Pipeline] = {}
-        model, stages = skeleton(config), range(self.mesh.pipeline, degrees.stages, degrees.pipeline)
+        model = skeleton(config)
+        stages = range(self.mesh.pipeline, degrees.stages, degrees.pipeline)
         self.parts = [self.place(Part(model, stage, degrees, hardware)) for stage in stages]
         self.weights: dict[str, Tensor] = {name: own for part in self.parts for name, own in part.weights().items()}
         self.has_copy = config.tie_word_embeddings and "lm_head.weight" in self.weights
@@ -84,7 +87,9 @@ class Learner:
         return found
 
     def run_in_lanes(self, rows: Rows, cut: Cut, weight: float | None) -> list[Pass]:
-        [model], vocabulary, most = self.parts, self.config.vocab_size, self.footprint.copies(cut)
+        [model] = self.parts
+        vocabulary = self.config.vocab_size
+        most = self.footprint.copies(cut)
         tokens = min(cut.rows * cut.length, self.footprint.pass_tokens)
         dealt = deal(rows.positions, self.shape, vocabulary, most, tokens)
         lanes = [[pass_of(rows, places, "cpu") for places in lane] for lane in dealt]

@@ -80,7 +80,9 @@ class Part(nn.Module):
 
     def expect(self, passes: Sequence[Pass], weight: float | None, recompute: bool) -> None:
         """A schedule hands a stage only tensors, but it does so in order. With no `weight`, it only scores."""
-        self.waiting, self.weight, self.recompute = deque(passes), weight, recompute
+        self.waiting = deque(passes)
+        self.weight = weight
+        self.recompute = recompute
 
     def run(self, passes: Sequence[Pass], weight: float | None, recompute: bool) -> None:
         """As the only stage."""

@@ -49,14 +49,17 @@ class Stage:
         self.averages = config.annealing.checkpoints if job.name == "annealing" and config.annealing else 0
         self.tokenizer = PreTrainedTokenizerFast.from_pretrained(job.tokens / "tokenizer")
         self.learner = Learner(job.config_after(self.tokenizer), job.degrees, hardware, bool(self.averages))
-        self.mesh, self.state = self.learner.mesh, State(self.learner.weights, bool(self.averages))
+        self.mesh = self.learner.mesh
+        self.state = State(self.learner.weights, bool(self.averages))
         self.held_out = HeldOut(job.mixture(job.phases[-1]), reached(config)[-1].length, config.validation.tokens)
         self.measured: tuple[int, dict[str, Any]] | None = None
         self.validate_every = config.validation.every or self.held_out.interval(job.phases)
         folder = job.draft.scratch / "checkpoints"
         self.checkpoints = Checkpoints(folder, hardware.keep_checkpoints, self.mesh, self.describe)
         self.resume()
-        self.place, self.saved_step, self.saved_at = self.state.place, self.state.place.step, time.monotonic()
+        self.place = self.state.place
+        self.saved_step = self.state.place.step
+        self.saved_at = time.monotonic()
 
     def resume(self) -> None:
         if self.mesh.total(not self.job.draft.scratch.is_dir()):
@@ -130,7 +133,8 @@ class Stage:
             raise Stopped(TERMINATED)
         rate = learning_rate(config, self.steps, place.step, place.began if self.job.name == "annealing" else None)
         self.state.update(config.optimizer, rate, norm)
-        place.step, place.tokens = place.step + 1, place.tokens + phase.sequences * phase.length
+        place.step = place.step + 1
+        place.tokens = place.tokens + phase.sequences * phase.length
         place.taken[-1] += 1
         if falls_due(place.taken[-1], self.averages, phase.steps):
             self.state.add_to_average()
@@ -185,7 +189,10 @@ class Stage:
         return Diverged(cause, f"Lower pretrain.optimizer.peak_rate.{advice}")
 
     def finish(self) -> Outcome:
-        job, place, config, path = self.job, self.place, self.learner.config, self.job.draft.path
+        job = self.job
+        place = self.place
+        config = self.learner.config
+        path = self.job.draft.path
         self.check_weights()
         validation, shards = self.validate(), job.draft.scratch / "weights"
         if job.name != "annealing":

@@ -44,7 +44,8 @@ class Head(NamedTuple):
         Dividing is left to the matrices on either side, which are far smaller.
         """
         own = (targets >= self.first) & (targets < self.first + logits.shape[1])
-        places, top = ((targets - self.first) * own)[:, None], self.everyones(logits.amax(-1).float()).amax(0)
+        places = ((targets - self.first) * own)[:, None]
+        top = self.everyones(logits.amax(-1).float()).amax(0)
         behind = top - logits.gather(1, places)[:, 0]
         errors, sums = self.powers_of(logits, top)
         sums, target_behind = self.everyones(torch.stack([sums, behind * own])).sum(0)
@@ -57,9 +58,11 @@ class HeadLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, table: Tensor, targets: Tensor, head: Head, weight: float | None) -> Any:
-        matrix, scores = table.to(hidden.dtype), hidden.new_empty(2, len(hidden), dtype=torch.float32)
+        matrix = table.to(hidden.dtype)
+        scores = hidden.new_empty(2, len(hidden), dtype=torch.float32)
         if weight is not None:
-            of_hidden, of_table = torch.empty_like(hidden), torch.zeros_like(table, dtype=torch.float32)
+            of_hidden = torch.empty_like(hidden)
+            of_table = torch.zeros_like(table, dtype=torch.float32)
             ctx.save_for_backward(of_hidden, of_table)
         rows = logit_rows(len(matrix) * (head.mesh.size() if head.mesh else 1), hidden.device.type)
         for start in range(0, len(hidden), rows):

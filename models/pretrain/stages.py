@@ -65,10 +65,12 @@ def train_stage(
             from .job import Job
             from .loop import train
 
-            folder, model = local_copy(tokens.path), Path(earlier.model.path) if earlier else None
+            folder = local_copy(tokens.path)
+            model = Path(earlier.model.path) if earlier else None
             if start and not earlier:
                 check_vocabulary(model := weights_folder(start), folder / "tokenizer", str(config.start))
-            paths, before = {own: mix.path for own, mix in mixes.items()}, earlier.path if earlier else None
+            paths = {own: mix.path for own, mix in mixes.items()}
+            before = earlier.path if earlier else None
             job = Job(name, config, stages, folder, paths, model, before, seed, degrees, draft)
             flops = sum(phase.tokens * config.model.flops_per_token(0, phase.length) for phase in stages[name])
             outcome = on_ranks(partial(train, job), with_compiler(hardware, flops))

@@ -25,11 +25,14 @@ class HeldOut:
     def __init__(self, mixture: Mixture, length: int, most: int) -> None:
         streams = {group: stream for group, stream in mixture.validation().items() if most and stream.size > 1}
         largest = sorted(streams, key=lambda group: -streams[group].size)[:VALIDATED_GROUPS]
-        self.streams, self.length, self.most = {group: streams[group] for group in sorted(largest)}, length, most
+        self.streams = {group: streams[group] for group in sorted(largest)}
+        self.length = length
+        self.most = most
 
     def interval(self, phases: list[Phase]) -> int:
         """Steps between measurements."""
-        steps, trained = sum(phase.steps for phase in phases), sum(phase.tokens for phase in phases)
+        steps = sum(phase.steps for phase in phases)
+        trained = sum(phase.tokens for phase in phases)
         tokens = sum(min(self.most, stream.size) for stream in self.streams.values())
         return max(1, steps // VALIDATIONS, TRAINED_FOR_EACH_VALIDATED * tokens * steps // trained)
 

@@ -45,7 +45,10 @@ class Room(NamedTuple):
 
 class Batch:
     def __init__(self, model: Any, request: Request, room: Room) -> None:
-        self.model, self.request, self.room, self.steps = model, request, room, request.decoding.max_new_tokens
+        self.model = model
+        self.request = request
+        self.room = room
+        self.steps = request.decoding.max_new_tokens
         needs = [len(prompt) + request.k * self.steps for prompt in request.prompts]
         self.pool = Pool(1)
         self.prefill([[0]], [0])
@@ -78,7 +81,9 @@ class Batch:
 
     def admit(self) -> dict[int, list[int]]:
         """The prompts for one prefill, each with the starts of its spans."""
-        admitted, tokens, k = dict[int, list[int]](), 0, self.request.k
+        admitted: dict[int, list[int]] = {}
+        tokens = 0
+        k = self.request.k
         while self.waiting and len(self.live) + k * (len(admitted) + 1) <= max(k, self.room.samples):
             tokens += (length := len(self.request.prompts[self.waiting[0]]))
             if admitted and tokens > self.room.prefill_tokens:

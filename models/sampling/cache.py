@@ -55,7 +55,9 @@ class Prefill:
     """Attends as a prefix batch does, and leaves each prompt in its span."""
 
     def __init__(self, pool: Pool, prompts: list[list[int]], starts: list[int], device: torch.device) -> None:
-        self.pool, self.trie, self.layer = pool, Trie(prompts, device), 0
+        self.pool = pool
+        self.trie = Trie(prompts, device)
+        self.layer = 0
         places = [start + np.arange(len(prompt)) for start, prompt in zip(starts, prompts, strict=True)]
         self.places, self.sources = (torch.from_numpy(np.concatenate(p)).to(device) for p in (places, self.trie.paths))
 
@@ -90,7 +92,8 @@ class Step:
         if keys.is_cpu and keys.shape[-1] >= KERNEL_CHANNELS:
             from .kernel import attend_in_place
 
-            queries, spans = (call.query.float() * call.scale).contiguous().numpy(), self.visible(call.window)
+            queries = (call.query.float() * call.scale).contiguous().numpy()
+            spans = self.visible(call.window)
             attended = attend_in_place(queries, keys.numpy(), values.numpy(), spans, torch.get_num_threads())
             return torch.from_numpy(attended).to(call.value.dtype)
         return self.by_gathering(call, keys, values)
@@ -130,7 +133,8 @@ class Step:
     def flash_spans(self, spans: np.ndarray, group: int) -> list[tuple[Any, ...]]:
         prepared = []
         for firsts, column in ((np.flatnonzero(np.diff(self.spans[:, 0], prepend=-1)), 0), (np.arange(len(spans)), 2)):
-            queries, (starts, lengths) = np.append(firsts, len(spans)) * group, spans[firsts, column : column + 2].T
+            queries = np.append(firsts, len(spans)) * group
+            (starts, lengths) = spans[firsts, column : column + 2].T
             arrays = (queries, np.append(starts, self.pool.capacity), lengths)
             bounds, origins, used = (torch.as_tensor(a, dtype=torch.int32).contiguous().to(self.device) for a in arrays)
             prepared.append((bounds, origins, int(np.diff(queries).max()), max(1, int(lengths.max())), used))

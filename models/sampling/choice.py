@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ BLOCK = 256
 
 def sample_keys(seed: Sequence[int], prompt: list[int], k: int) -> np.ndarray:
     # NumPy would convert a list's numbers one at a time.
-    return np.random.SeedSequence([*seed, np.array(prompt, np.uint32)]).generate_state(k, np.uint64)
+    entropy: list[Any] = [*seed, np.array(prompt, np.uint32)]
+    return np.random.SeedSequence(entropy).generate_state(k, np.uint64)
 
 
 def uniforms(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:

@@ -56,7 +56,8 @@ def fit_runs(name: str, runs: Runs, config: Fit, budget: float | None) -> Fitted
         if len(sound := [line for line in lines if not line.fault]) < 2:
             problem = f"{name}: the power law needs the minima of two budgets, and has {len(sound)}."
             raise UserError(" ".join([problem, *notices[:10], "Add runs, or try --method parametric."]))
-        law, draws = fit_lines(sound), list(resample_lines(sound, config.resamples, chance))
+        law = fit_lines(sound)
+        draws = list(resample_lines(sound, config.resamples, chance))
         # A budget with too few runs for a parabola may be a compute-optimal model, trained alone.
         budgets = [own for own, line in zip(budgets, lines, strict=True) if len(own) < 3 or not line.fault]
     else:
@@ -64,10 +65,12 @@ def fit_runs(name: str, runs: Runs, config: Fit, budget: float | None) -> Fitted
             raise UserError(f"{name}: the parametric fit, for runs that are not on IsoFLOP lines, fails: {cause}.")
         if not (surface := Surface(runs)).falls:
             raise UserError(f"{name}: the loss does not fall with both parameters and tokens, so no size is the best.")
-        law, draws = surface.law(surface.constants), list(surface.resample(config.resamples, chance))
+        law = surface.law(surface.constants)
+        draws = list(surface.resample(config.resamples, chance))
         details["surface"] = surface.describe()
     budget = budget or float(f"{DEFAULT_REACH * runs.flops.max():.2g}")
-    best, drawn = law.at(budget, runs.cost), [draw.at(budget, runs.cost) for draw in draws]
+    best = law.at(budget, runs.cost)
+    drawn = [draw.at(budget, runs.cost) for draw in draws]
     benchmarks = {
         name: predict_benchmark(runs, budgets, scores, budget, config.resamples, chance)
         for name, scores in runs.benchmarks.items()

@@ -85,7 +85,8 @@ def lie_on_lines(runs: Runs, budgets: Sequence[np.ndarray]) -> bool:
 
 
 def through_minima(lines: Sequence[Line], with_floor: bool) -> Law:
-    flops, (tokens, loss) = np.log([line.flops for line in lines]), np.array([line.vertex for line in lines]).T
+    flops = np.log([line.flops for line in lines])
+    (tokens, loss) = np.array([line.vertex for line in lines]).T
     loss = np.maximum(loss, 1e-9)
     alpha, log_coefficient = np.polyfit(flops, tokens, 1)
     # With its floor given, the loss is a straight line in logs, so all floors are tried at once.
@@ -108,7 +109,8 @@ def resample_lines(lines: Sequence[Line], count: int, chance: np.random.Generato
     ]
     if not residuals and len(lines) < 3:
         return  # The curves go through every point, so nothing shows the noise.
-    pool, with_floor = np.concatenate(residuals or [np.zeros(1)]), len(lines) >= BUDGETS_FOR_A_FLOOR
+    pool = np.concatenate(residuals or [np.zeros(1)])
+    with_floor = len(lines) >= BUDGETS_FOR_A_FLOOR
     for _ in range(count):
         picks = np.zeros(1, int)
         while len(set(picks)) < 2 + with_floor:

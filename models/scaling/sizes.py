@@ -10,7 +10,9 @@ import numpy as np
 
 from ...core.recipe.shape import Shape, dimensions_for, rate_for
 
-SMALLEST, LARGEST, STEP = 2_000, 10**13, 1.02
+SMALLEST = 2_000
+LARGEST = 10**13
+STEP = 1.02
 FFN_WIDTHS = 3.5
 TOKENS_PER_PARAMETER = 20
 """Chinchilla's. It only says where a search begins."""

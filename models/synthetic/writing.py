@@ -42,8 +42,9 @@ def teach(ask: Ask, rows: Sequence[Row], config: Synthetic, rule: Function | Non
     left = [number for number, row in enumerate(rows) if "tools" not in row]
     for attempt in range(config.attempts):
         replies = dict(zip(left, ask([rows[number]["prompt"] for number in left], attempt), strict=True))
-        tried = [
-            rows[n] | {"samples": [{"text": said.text, "stopped": not fault(said)}]} for n, said in replies.items()
+        tried: list[Row] = [
+            rows[number] | {"samples": [{"text": said.text, "stopped": not fault(said)}]}
+            for number, said in replies.items()
         ]
         if rule:
             apply_rule(rule, tried)

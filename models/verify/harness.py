@@ -58,7 +58,10 @@ def explain(error: BaseException, sources: dict[str, str]) -> None:
 
 
 def main() -> None:
-    job, report, write, leave = json.load(sys.stdin), os.dup(1), os.write, os._exit
+    job = json.load(sys.stdin)
+    report = os.dup(1)
+    write = os.write
+    leave = os._exit
     limit(**job["limits"])
     sys.path += job["libraries"]
     random.seed(0)

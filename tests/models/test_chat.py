@@ -14,8 +14,8 @@ def test_a_conversation_reads_each_turn_once_and_says_what_reading_all_again_wou
         table = own.loaded.model.get_input_embeddings()
         table.register_forward_pre_hook(lambda _, inputs, counts=counts: counts.append(inputs[0].numel()))
     # These outgrow the context, so the oldest turns are forgotten too.
-    for turn in range(10):
+    for turn in range(13):
         assert kept.say(f"Name {turn} fruits.") == afresh.say(f"Name {turn} fruits.")
         if turn == 4:
             assert sum(read[kept]) < sum(read[afresh]) / 2
-    assert len(kept.turns) < 20
+    assert len(kept.turns) < 26

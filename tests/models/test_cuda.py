@@ -10,11 +10,13 @@ from herder.core.inputs import find_model
 from herder.core.recipe.training import Decoding
 from herder.models.attention import Call
 from herder.models.folders import load_policy
+from herder.models.hardware import Hardware
 from herder.models.posttrain.dpo import Dpo
 from herder.models.posttrain.reward import Reward
 from herder.models.posttrain.sft import Sft
 from herder.models.posttrain.training import prepare_trainer, train
 from herder.models.sampler import generate
+from herder.models.sampling.batch import Request
 from herder.models.sampling.cache import Pool, Step
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -64,9 +66,8 @@ def test_a_flash_step_reads_only_its_own_spans(window):
 @pytest.mark.parametrize(("dtype", "slack"), [(torch.float32, 1e-4), (torch.bfloat16, 0.3)])
 def test_greedy_tokens_are_the_likeliest_on_the_cpu(model, dtype, slack):
     prompts, source = [[5, 80, 31], [7], list(range(30))], find_model(model)
-    found = generate(
-        load_policy(source, "cuda", dtype).model, prompts, 2, Decoding(temperature=0, max_new_tokens=20), [], [0]
-    )
+    request = Request(prompts, 2, Decoding(temperature=0, max_new_tokens=20), [], [0])
+    found = generate(load_policy(source, "cuda", dtype).model, request, Hardware("cuda", "fp32", None, 0))
     plain = load_policy(source, "cpu").model
     for prompt, samples in zip(prompts, found, strict=True):
         for ids, _ in samples:

@@ -50,7 +50,8 @@ def answer_twice(
         from ..answering import answer
 
         order = f"preferences {seed}" if labeller == "rule" else f"{labeller} {seed}"
-        train, checks = deal(rows_of([prompts], "train"), count, number, order), rows_of([held_out], "validation")
+        train = deal(rows_of([prompts], "train"), count, number, order)
+        checks = rows_of([held_out], "validation")
         checks = checks if labeller == "rule" else deal(checks, count // PAIRS_PER_CHECK, number, order)
         first, second = (
             answer(model, train + checks, config.k, config, [seed, number, side], hardware, draft.scratch)

@@ -45,7 +45,8 @@ def train_reward_model(
         from ..reward import Reward
         from ..training import Job
 
-        rows, checks = rows_of(preferences, "preferences"), rows_of(preferences[-1:], "validation")
+        rows = rows_of(preferences, "preferences")
+        checks = rows_of(preferences[-1:], "validation")
         return fit(Reward, Job(draft, base, rows, checks, config, seed, workspace.artifacts), hardware)
 
     return workspace.build("reward model", step, work)
