@@ -98,7 +98,7 @@ def sample(source, rows, hardware, folder, options):
     yield
     decoding = settings.Decoding(max_new_tokens=options.max_new_tokens, top_p=options.top_p)
     stops = list(range(options.stops or 0)) or loaded.stops
-    request = Request([loaded.format.prompt(row["prompt"]) for row in rows], K, decoding, stops, [0])
+    request = Request(loaded.format.prompts((row["prompt"], None) for row in rows), K, decoding, stops, [0])
     yield sum(len(ids) + stopped for _, samples in stream(loaded.model, request, hardware) for ids, stopped in samples)
 
 

@@ -1,5 +1,8 @@
 # The whole Llama 3 recipe in miniature: no download, and a few minutes on two cores.
-# Paths are relative to this file. `herder plan` checks it, and docs/recipes.md lists every setting.
+# Paths are relative to this file. `herder plan` checks it, and docs/settings.md lists every setting.
+
+# Beam's workers, even for so small a crawl.
+engine: {runner: DaskRunner}
 
 corpus:
   # WARC, WET, HTML, JSONL, Parquet and more. This one is made from Python's own documentation and library.

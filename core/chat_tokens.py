@@ -90,7 +90,38 @@ class ChatEncoder:
         texts = {text for _, pieces in cut for text in pieces.texts}
         cues = {pieces.leading_to(start) for spans, pieces in cut for start, _ in spans}
         found = self.tokenize(texts | cues, with_ends=bool(cues))
-        return (mark(pieces, spans, found) for spans, pieces in cut)
+        return (self.mark(pieces, spans, found) for spans, pieces in cut)
+
+    def mark(self, pieces: Pieces, spans: Sequence[tuple[int, int]], found: dict[str, Tokens]) -> Encoded:
+        parts = [found[text] for text in pieces.texts]
+        firsts = [0, *accumulate(len(part.ids) for part in parts)]
+        ids = [id for part in parts for id in part.ids]
+        trained = [False] * len(ids)
+
+        def tokens_before(character: int) -> int:
+            number, place = pieces.locate(character)
+            return firsts[number] + bisect(parts[number].ends, place)
+
+        for start, end in reversed(spans):
+            first, last = tokens_before(start), tokens_before(end)
+            trained[first:last] = [True] * (last - first)
+            # A reply must follow the tokens that a prompt ends with. GPT-2's and SmolLM's tokenizers make one token
+            # of two newlines at the end of a text, but two if a word follows.
+            number, place = pieces.locate(start)
+            text, ends, opening = pieces.texts[number], parts[number].ends, firsts[number]
+            if first == opening:
+                continue
+            if ends[first - opening - 1] != place:
+                if text[place - 1] != "\n" or first == firsts[number + 1]:
+                    continue
+                # A reply that opens with a newline has melted into the cue's.
+                [rest] = self.tokenize({text[place : ends[first - opening]]}, with_ends=False).values()
+                ids[first : first + 1], trained[first : first + 1] = rest.ids, [True] * len(rest.ids)
+            cue = found[text[:place]].ids
+            same = common_length(cue, ids[opening:first])
+            ids[opening + same : first] = cue[same:]
+            trained[opening + same : first] = [False] * (len(cue) - same)
+        return Encoded(ids, trained)
 
     def cut(self, text: str) -> Pieces:
         starts = [0] if DISGUISED.search(text) else [0, *(found.start() for found in self.boundary.finditer(text, 1))]
@@ -125,28 +156,3 @@ class ChatEncoder:
             return [Tokens(own.ids, []) for own in backend.encode_batch_fast(texts, add_special_tokens=False)]
         encodings = backend.encode_batch(texts, add_special_tokens=False)
         return [Tokens(own.ids, [end for _, end in own.offsets]) for own in encodings]
-
-
-def mark(pieces: Pieces, spans: Sequence[tuple[int, int]], found: dict[str, Tokens]) -> Encoded:
-    parts = [found[text] for text in pieces.texts]
-    firsts = [0, *accumulate(len(part.ids) for part in parts)]
-    ids = [id for part in parts for id in part.ids]
-    trained = [False] * len(ids)
-
-    def tokens_before(character: int) -> int:
-        number, place = pieces.locate(character)
-        return firsts[number] + bisect(parts[number].ends, place)
-
-    for start, end in reversed(spans):
-        first, last = tokens_before(start), tokens_before(end)
-        trained[first:last] = [True] * (last - first)
-        # A reply must follow the tokens that a prompt ends with. GPT-2's and SmolLM's tokenizers make one token
-        # of two newlines at the end of a text, but two if a word follows.
-        number, place = pieces.locate(start)
-        opening = firsts[number]
-        if first > opening and parts[number].ends[first - opening - 1] == place:
-            cue = found[pieces.leading_to(start)].ids
-            same = common_length(cue, ids[opening:first])
-            ids[opening + same : first] = cue[same:]
-            trained[opening + same : first] = [False] * (len(cue) - same)
-    return Encoded(ids, trained)

@@ -5,7 +5,6 @@ import math
 from typing import Any, get_args
 
 from .messages import BadLayout, Row, from_json, read_messages, read_tools
-from .messages import read_call as read_call
 from .recipe.training import Strength
 from .records.cells import snake_case
 from .tool_messages import Message

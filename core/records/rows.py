@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..files.text import NOT_UTF8 as NOT_UTF8
-
 MAX_ROW_BYTES = 1 << 25
 REST_UNREAD = "The rest of the file is not read"
 TOO_LONG = f"the row is longer than {MAX_ROW_BYTES >> 20} MB"

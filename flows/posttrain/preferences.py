@@ -10,7 +10,7 @@ from ...core.labels.desk import Batch, Desk
 from ...core.recipe.posttrain import Labeller
 from ...core.storage import file_sizes, local_side
 from ...core.workspace import Workspace
-from ...models.posttrain import stages
+from ...models.posttrain import labelling
 from .state import PostTraining
 
 BATCHES = 6
@@ -37,17 +37,17 @@ def ask(workspace: Workspace, run: PostTraining, labeller: Labeller, count: int 
         batches = BATCHES if config.files == run.config.preferences.files else 1
         return deal_preferences(workspace, files.preferences, count, batches, run.number, run.seed)
     models = [best.policy.model for best in run.ranking]
-    asking = stages.Asking(labeller, count or PROMPTS, run.number, run.seed)
-    answers = stages.answer_twice(workspace, config, models, files.prompts, run.data.prompts, asking)
+    asking = labelling.Asking(labeller, count or PROMPTS, run.number, run.seed)
+    answers = labelling.answer_twice(workspace, config, models, files.prompts, run.data.prompts, asking)
     if labeller == "rule":
         assert run.data.rule
-        return stages.label_by_rule(workspace, answers, run.data.rule)
-    pairs = stages.blind_pairs(workspace, answers)
+        return labelling.label_by_rule(workspace, answers, run.data.rule)
+    pairs = labelling.blind_pairs(workspace, answers)
     if labeller == "judge":
-        return stages.label_by_judge(workspace, pairs, run.config.judge)
+        return labelling.label_by_judge(workspace, pairs, run.config.judge)
     desk = Desk(workspace.root)
     workspace.wait("waiting for labels", Waiting(workspace, desk, pairs, f"round {run.number}"))
-    return stages.label_by_people(workspace, pairs, desk.labels())
+    return labelling.label_by_people(workspace, pairs, desk.labels())
 
 
 class Waiting:

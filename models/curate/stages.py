@@ -14,6 +14,7 @@ from ...core.jsonl import write_jsonl
 from ...core.recipe.dialogs import Curation
 from ...core.recipe.evaluation import Judge
 from ...core.records import read_records
+from ...core.records.reading import tables_among
 from ...core.workspace import Workspace
 from ..judge.judging import find_judge
 from ..steps import model_step
@@ -45,7 +46,8 @@ def apply_rules(workspace: Workspace, config: Curation, dialogs: Sequence[Artifa
     def work(draft: Draft) -> Outcome:
         from .rules import broken_rule, prompts_in
 
-        barred = {text for file in benchmarks.files() for _, row in read_records(file) for text in prompts_in(row)}
+        tables = tables_among(benchmarks.files())
+        barred = {text for file in tables for _, row in read_records(file) for text in prompts_in(row)}
         rows, seen = [], set[str]()
         for dialog in rows_of(dialogs, "dialogs"):
             name = digest(messages_of(dialog), dialog.get("tools"))

@@ -12,15 +12,15 @@ from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ...core.dialogs import BadLayout, Row, columns, read_prompt
 from ...core.documents import tally
 from ...core.errors import UserError
-from ...core.files import File, open_file
+from ...core.files import File
 from ...core.files.formats import Format, without_compression
-from ...core.files.unpacking import Unpacked
+from ...core.files.text import read_text
 from ...core.imports import NOTICES, import_prompts, read_all
 from ...core.inputs import Inputs, find_file, find_inputs
 from ...core.jsonl import write_jsonl
 from ...core.recipe.evaluation import Eval
-from ...core.records.reading import TABLES, read_rows
-from ...core.records.rows import NOT_UTF8, BadRow
+from ...core.records.reading import read_rows, tables_among
+from ...core.records.rows import BadRow
 from ...core.workspace import Workspace
 from ..verify.sandbox import require_sandbox
 from .layouts import kind_of, read_example
@@ -66,24 +66,10 @@ def unknown(row: Row) -> Row:
     raise BadLayout(f"this is no layout that herder evaluates. docs/evaluation.md lists them. {columns(row)}")
 
 
-def read_text(file: File, limit: int | None) -> str:
-    with open_file(file) as raw:
-        stream = Unpacked(raw, file.form.compression)
-        if len(data := stream.read(TEXT_BYTES + 1)) > TEXT_BYTES:
-            raise UserError(f"{file.name} is longer than {TEXT_BYTES >> 20} MB. Evaluate on a part of it.")
-        if damage := stream.resume():
-            raise UserError(f"{file.name}: {damage}.")
-    try:
-        text = data.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise UserError(f"{file.name}: {NOT_UTF8}.") from None
-    return text[: limit and limit * PASSAGE]
-
-
 def import_task(workspace: Workspace, file: File, kind: str | None, limit: int | None, skip: bool) -> Artifact:
     def work(draft: Draft) -> Outcome:
         if kind == "perplexity" and file.form.format == Format.TEXT:
-            rows, faults = [{"text": read_text(file, limit)}], list[str]()
+            rows, faults = [{"text": read_text(file, TEXT_BYTES)[: limit and limit * PASSAGE]}], list[str]()
         else:
             read = partial(read_example, kind) if kind else unknown
             rows, faults = read_all(Inputs(file.fingerprint, [file], []), read, limit, skip)
@@ -95,14 +81,6 @@ def import_task(workspace: Workspace, file: File, kind: str | None, limit: int |
 
     step = Step("task", 1, {"kind": kind, "limit": limit, "skip": skip}, {"file": file.fingerprint})
     return workspace.build(f"read {file.name}", step, work)
-
-
-def task_files(workspace: Workspace, patterns: Sequence[str]) -> list[File]:
-    """Of a folder, its tables, or if it has none its texts."""
-    files = find_inputs(workspace, patterns).files()
-    with_tables = {file.origin for file in files if file.form.format in TABLES}
-    wanted = [f for f in files if f.named or f.form.format in (TABLES if f.origin in with_tables else [Format.TEXT])]
-    return wanted or files
 
 
 def task_names(files: Sequence[File]) -> list[str]:
@@ -120,7 +98,7 @@ def find_tasks(
     pool: bool = False,
 ) -> list[Task]:
     """A task for each file. With `pool`, all files that hold prompts make one, for a rule or a reward model."""
-    files = task_files(workspace, [name for name in patterns if name != NEEDLE])
+    files = tables_among(find_inputs(workspace, [name for name in patterns if name != NEEDLE]).files())
     tasks = []
     if pooled := [file for file in files if pool and holds_prompts(file)]:
         prompts = import_prompts(workspace, [file.path for file in pooled], limit=limit, skip=skip)

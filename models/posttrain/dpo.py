@@ -69,7 +69,7 @@ class Dpo(PairTraining, DPOTrainer):
         return found
 
     def stored_reference(self, numbers: list[int]) -> dict[int, Tensor]:
-        """An artifact of its own, which any run from this model on these tokens finds, whatever its settings."""
+        """An artifact of its own, which any run from this model on these trees finds, whatever its settings."""
         if not numbers:
             return {}
         trees = [self.trees[number] for number in numbers]

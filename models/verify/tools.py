@@ -10,7 +10,8 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from ...core.dialogs import BadLayout, Row, columns, from_json, read_call, read_tools
+from ...core.dialogs import BadLayout, Row, columns, from_json
+from ...core.messages import read_call, read_tools
 
 # Llama 3, Hermes, Qwen, Mistral and OpenAI all write a call as a JSON object, whatever they put around it.
 CALL = re.compile(r"""<function=([\w.-]+)>\s*|\{(?=\s*["'](?:name|arguments|parameters)["']\s*:)""")

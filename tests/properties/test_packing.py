@@ -13,9 +13,10 @@ from herder.core.mix.streams import DOCUMENT, Stream
 from herder.models.attention import Call, Trie
 from herder.models.folders import load_policy
 from herder.models.parallel.footprint import Cut
-from herder.models.prefix import cut_passes, grow_tree, pack, token_log_probs
+from herder.models.prefix import cut_passes, pack, token_log_probs
 from herder.models.pretrain.batches import Rows, passes_of, shared_documents
 from herder.models.pretrain.documents import Documents
+from herder.models.trees import grow_tree
 
 
 def random_call(chance, tokens, window=None):

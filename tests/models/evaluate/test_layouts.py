@@ -1,11 +1,13 @@
 import pytest
 
 from herder.core.dialogs import BadLayout
+from herder.core.inputs import find_inputs
 from herder.core.recipe.evaluation import Eval
+from herder.core.records.reading import tables_among
 from herder.core.workspace import Workspace
 from herder.models.evaluate.layouts import kind_of, read_example
 from herder.models.evaluate.shots import draw_shots
-from herder.models.evaluate.tasks import detect, find_tasks, task_files
+from herder.models.evaluate.tasks import detect, find_tasks
 
 COLOURS = ["red", "blue"]
 
@@ -54,7 +56,10 @@ def test_no_question_is_its_own_example_and_the_rest_share_theirs():
 
 def test_the_benchmarks_are_read_as_they_are(shared, tmp_path):
     workspace, folder = Workspace(tmp_path), shared / "data/benchmarks"
-    kinds = {file.name.partition(".")[0]: detect(file) for file in task_files(workspace, [str(folder)])}
+    kinds = {
+        file.name.partition(".")[0]: detect(file)
+        for file in tables_among(find_inputs(workspace, [str(folder)]).files())
+    }
     assert kinds == {
         **dict.fromkeys(["arc-easy", "piqa", "hellaswag"], "choice"),
         **dict.fromkeys(["gsm8k-test", "gsm8k-train", "gsm8k-graded-solutions"], "math"),

@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ....core.artifacts import Artifact, Draft, Outcome, Source, Step, digest
-from ....core.batches import deal, rows_of
-from ....core.dialogs import Row
-from ....core.documents import add_counts, tally
-from ....core.inputs import Function
-from ....core.jsonl import write_jsonl
-from ....core.labels.pairs import Label, blind_pair, rank_pairs
-from ....core.recipe.evaluation import Judge
-from ....core.recipe.posttrain import Labeller, Preferences
-from ....core.workspace import Workspace
-from ...judge.judging import compare, find_judge
-from ...steps import model_step
-from ...verify.applying import apply_rule
-from ..choosing import is_whole, label_pairs
+from ...core.artifacts import Artifact, Draft, Outcome, Source, Step, digest
+from ...core.batches import deal, rows_of
+from ...core.dialogs import Row
+from ...core.documents import add_counts, tally
+from ...core.inputs import Function
+from ...core.jsonl import write_jsonl
+from ...core.labels.pairs import Label, blind_pair, rank_pairs
+from ...core.recipe.evaluation import Judge
+from ...core.recipe.posttrain import Labeller, Preferences
+from ...core.workspace import Workspace
+from ..judge.judging import compare, find_judge
+from ..steps import model_step
+from ..verify.applying import apply_rule
+from .choosing import is_whole, label_pairs
 
 SIDES = {"train": "preferences", "validation": "validation"}
 # People and judges are asked about one validation pair for so many others. A rule's answers cost nothing.
@@ -47,7 +47,7 @@ def answer_twice(
     labeller, count, number, seed = asking
 
     def work(draft: Draft) -> Outcome:
-        from ..answering import answer
+        from .answering import answer
 
         order = f"preferences {seed}" if labeller == "rule" else f"{labeller} {seed}"
         train = deal(rows_of([prompts], "train"), count, number, order)
