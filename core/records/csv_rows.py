@@ -30,16 +30,16 @@ class Layout(NamedTuple):
 
 
 def _layout(sample: str, separators: str) -> Layout:
-    """The separator that makes the most rows as wide as their header."""
-    best, best_score = Layout(separators[0], 0), (0, 0)
+    """The separator that makes most rows as wide as their header, and of several the one that needs fewest titles."""
+    best, best_score = Layout(separators[0], 0), (False, False, 0, 0, 0)
     for separator in "" if LONE_HEADER.match(sample) else separators:
         rows = list(islice(csv.reader(io.StringIO(sample, newline=""), delimiter=separator), SNIFF_ROWS))
         if (index := header_index(rows)) is None:
             continue
-        agreeing = sum(len(row) == len(rows[index]) for row in rows[index:])
-        # A few rows of a single column may happen to hold another separator, and do not make titles of those above.
-        is_table = agreeing > max(1, sum(map(any, rows[index:])) / 2)
-        if (index == 0 or is_table) and (score := (agreeing, len(rows[index]))) > best_score:
+        agrees = [len(row) == len(rows[index]) for row in rows[index:] if any(row)]
+        # Without titles, a header alone makes a table. With them, a few rows that hold a separator do not.
+        is_table = sum(agrees) > max(1, len(agrees) / 2)
+        if (score := (is_table, is_table and all(agrees), -index, sum(agrees), len(rows[index]))) > best_score:
             spaced = all(cell.startswith(" ") for cell in rows[index][1:])
             best, best_score = Layout(separator, index, spaced), score
     return best
