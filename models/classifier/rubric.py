@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from charset_normalizer import from_bytes
-
 from ...core.errors import UserError
-from ...core.files import open_file
+from ...core.files.text import read_text
 from ...core.inputs import find_file
 from ...core.recipe.classifiers import Labelling
 
@@ -29,11 +27,8 @@ def read_instructions(name: str, folder: Path) -> str:
     shipped = {path.stem: path for path in folder.glob("*.txt")}
     if name not in shipped and "://" not in name and not Path(name).is_file():
         raise UserError(f'The rubric "{name}" is neither a file nor one of {", ".join(sorted(shipped))}.')
-    with open_file(find_file(str(shipped.get(name, name)))) as file:
-        data = file.read(LONGEST + 1)
-    instructions = "\n".join(str(from_bytes(data).best() or "").strip().splitlines())
-    if not instructions or len(data) > LONGEST:
-        raise UserError(f"{name} should be a text of under {LONGEST >> 10} KB that says how to grade.")
+    if not (instructions := read_text(find_file(str(shipped.get(name, name))), LONGEST).strip()):
+        raise UserError(f"{name} is empty. It should be a text that says how to grade.")
     return instructions
 
 
@@ -80,12 +75,15 @@ class Rubric:
         value = f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?!\\w)" if names else NUMBER
         announced = rf"(?:score|grade|rating|label|class|topic){MARKS}(?::|=|\bis\b|\bof\b){MARKS}{value}"
         ending = r"(?::|$)" if whole else r"(?=\n)"
-        alone = [*re.finditer(rf"(?m)^{MARKS}{value}[ *_`\"'\]).]*{ending}", answer := answer.casefold())]
-        if not (found := [*re.finditer(announced, answer)][-1:] or alone * (len(alone) == 1 and not alone[0].start())):
+        answer = answer.casefold()
+        alone = list(re.finditer(rf"(?m)^{MARKS}{value}[ *_`\"'\]).]*{ending}", answer))
+        if stated := list(re.finditer(announced, answer)):
+            found = stated[-1]
+        elif len(alone) == 1 and alone[0].start() == 0:
+            found = alone[0]
+        else:
             return None
         if names:
-            return names[found[0][1]]
-        score, out_of = float(found[0][1]), found[0][2]
-        return (
-            score if self.scale[0] <= score <= self.scale[1] and int(out_of or self.scale[1]) == self.scale[1] else None
-        )
+            return names[found[1]]
+        (low, high), score = self.scale, float(found[1])
+        return score if low <= score <= high and int(found[2] or high) == high else None
