@@ -1,10 +1,9 @@
 """The layouts in which people keep dialogs, prompts and preferences, read into TRL's conversational ones."""
 
-import json
 import math
 from typing import Any, get_args
 
-from .messages import BadLayout, Row, from_json, read_messages, read_tools
+from .messages import BadLayout, Row, from_json, read_messages, read_tools, storable
 from .messages import read_call as read_call
 from .recipe.training import Strength
 from .records.cells import snake_case
@@ -52,7 +51,7 @@ def read_prompt(row: Row) -> Row:
     while ends_in_reply(messages):
         messages.pop()
     rest = {key: value for key, value in row.items() if key not in {*CONVERSATIONS, *QUESTIONS, "tools"}}
-    return json.loads(json.dumps(rest, default=str)) | {"prompt": check_prompt(messages), **read_tools(row)}
+    return storable(rest) | {"prompt": check_prompt(messages), **read_tools(row)}
 
 
 def read_lone_prompt(row: Row) -> Row:

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from .artifacts import MANIFEST, Source, digest
+from .claims import borrow
 from .errors import UserError
 from .example import PREFIX, example_data
 from .files import File, find_files
+from .manifests import refuse_newer
 from .storage import file_names, place
 from .workspace import Workspace
 
@@ -75,6 +77,7 @@ def find_corpus(workspace: Workspace, name: str) -> list[tuple[File, File | None
     """The files of an earlier corpus's documents, each with its ledger if it has one."""
     if not ((folder := place(name)) / MANIFEST).exists() or not file_names(folder / "documents"):
         raise UserError(f"{name} is not a corpus that herder wrote. `herder extract` makes one of any documents.")
+    refuse_newer(folder)
     if folder == workspace.out:
         raise UserError(f"The results would replace {name}, which they are compared with. Name another folder.")
     ledgers = find_files([str(folder / "ledger")]) if file_names(folder / "ledger") else []
@@ -90,6 +93,8 @@ def find_folder(name: str | Path, part: str) -> Source:
     path = path / part if (path / part).is_dir() else path
     if not path.exists():
         raise UserError(f"{name} does not exist.")
+    refuse_newer(path)
+    borrow(path)
     files = [path] if path.is_file() else sorted(p for p in path.iterdir() if p.is_file() and p.name[0] != ".")
     if not files:
         raise UserError(f"{name} holds no {part}.")

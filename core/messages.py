@@ -37,6 +37,11 @@ def from_json(value: Any, name: str, parse: Callable[[str], Any] = parse_cell) -
         raise BadLayout(f"the {name} should be JSON: {error}.") from None
 
 
+def storable(value: Any) -> Any:
+    """Parquet holds dates, decimals and bytes, which JSON cannot."""
+    return json.loads(json.dumps(value, default=str))
+
+
 def prints_messages(text: str) -> bool:
     return bool(PRINTED.match(text) and PRINTED_ROLE.search(text) and PRINTED_TEXT.search(text))
 
@@ -98,11 +103,11 @@ def read_call(call: Any) -> Row:
     if not (isinstance(call, dict) and "name" in call):
         raise BadLayout('a tool call has no "name".')
     arguments = from_json(call.get("arguments") or call.get("parameters") or {}, "arguments", json.loads)
-    return {"type": "function", "function": {"name": call["name"], "arguments": arguments}}
+    return {"type": "function", "function": storable({"name": call["name"], "arguments": arguments})}
 
 
 def read_tools(row: Row) -> Row:
-    tools = from_json(row.get("tools") or [], "tools")
+    tools = storable(from_json(row["tools"], "tools")) if row.get("tools") else []
     if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
         raise BadLayout('"tools" should be a list of JSON schemas.')
     return {"tools": [t if "function" in t else {"type": "function", "function": t} for t in tools]} if tools else {}

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import UserError
+from ..manifests import refuse_newer
 from .access import File, fingerprint_of, local_file, remote_file
 from .dataset_folders import data_paths, pin_hub_dataset
 from .remote import is_http, path_of, retry, stat_of, stat_url
@@ -45,6 +46,7 @@ def _walk(folder: str) -> Iterator[str]:
 
 def _search_local(pattern: str) -> Iterator[File]:
     if os.path.isdir(pattern):
+        refuse_newer(Path(pattern))
         for name in data_paths(set(_walk(pattern)), lambda name: Path(pattern, name).read_bytes()):
             yield local_file(os.path.join(pattern, name), name, named=False)
     elif os.path.isfile(pattern):

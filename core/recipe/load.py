@@ -16,6 +16,7 @@ from .schema import Recipe
 from .source import MAX_BYTES, Address, Layer, Parsed, parse_yaml
 
 PRESETS = Path(str(files("herder.configs")))
+MAX_LAYERS = 64
 
 
 def preset_names() -> list[str]:
@@ -55,13 +56,16 @@ def read_layers(path: Path, extended_by: tuple[Path, ...] = ()) -> list[Layer]:
     if not isinstance(parsed.value, dict):
         raise UserError(f'{name} should hold settings, such as "corpus:". `herder init` writes an example.')
     layer = Layer(name, path.parent.absolute(), parsed)
-    if (parent := parsed.value.pop("extends", None)) is None:
-        return [layer]
-    try:
-        found = find_recipe(str(parent), path.parent)
-    except UserError as error:
-        raise UserError(f"{place(('extends',), [layer])}: {error}") from None
-    return [*read_layers(found, (*extended_by, path.resolve())), layer]
+    parents, layers = parsed.value.pop("extends", None) or [], list[Layer]()
+    for parent in parents if isinstance(parents, list) else [parents]:
+        try:
+            found = find_recipe(str(parent), path.parent)
+        except UserError as error:
+            raise UserError(f"{place(('extends',), [layer])}: {error}") from None
+        layers += read_layers(found, (*extended_by, path.resolve()))
+        if len(layers) + len(extended_by) >= MAX_LAYERS:
+            raise UserError(f"{name} is one of more than {MAX_LAYERS} recipes that extend each other.")
+    return [*layers, layer]
 
 
 def read_override(override: str | dict[str, Any]) -> Layer:

@@ -33,7 +33,7 @@ class Reader:
         self.context, self.tokenizer = context_length(read_config(self.model)), load_tokenizer(self.model)
         self.format = PlainFormat(self.tokenizer)
 
-    def grouped(self, groups: Sequence[list[Pair]]) -> list[list[Likelihood]]:
+    def grouped(self, groups: Sequence[Sequence[Pair]]) -> list[list[Likelihood]]:
         found = iter(measure(self.model, [pair for group in groups for pair in group], self.hardware))
         return [list(islice(found, len(group))) for group in groups]
 

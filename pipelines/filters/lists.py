@@ -21,7 +21,7 @@ HOST = re.compile(r"\d{1,3}(\.\d{1,3}){3}|\[.*\]|.*\.[^\d.].*")
 HOSTS_FILE = re.compile(r"(?:0|0\.0\.0\.0|127\.0\.0\.1|255\.255\.255\.255|[0-9a-f]*::\S*)\s+(.*)")
 RESOLVER = re.compile(r'(?:address|local|server)=/(\S+)/\S*|local-zone:\s*"([^"]+)".*|domain:(\S+)')
 ADBLOCK_START = ("||", "@@", "[Adblock")
-WHOLE_SITE = re.compile(r"(\|\|.*\^)\|?(?:\$(?:(?:important|all|document|doc|popup)\b,?)+)?")
+WHOLE_SITE = re.compile(r"(\|\|[^/]*\^)\|?(?:\$(?:(?:important|all|document|doc|popup)\b,?)+)?")
 COMMENT = re.compile(r"(^\s*;|\s#).*")
 DOMAIN_COLUMNS = ("domain", "domains", "domain_name", "host", "hosts", "hostname", "site", "sites", "website")
 URL_COLUMNS = ("url", "urls", "link", "links")
@@ -82,7 +82,17 @@ def words_of(line: str, between: str) -> list[str]:
 
 def url_cells(file: File) -> Iterator[Cells]:
     for place, line in list_lines(file):
-        yield place, [line] if parse_url(line) else words_of(line, r"[,;]*(?:\s+|$)")
+        yield place, [line] if parse_url(line) else words_of(line, r"(?<![,;])[,;]*+(?:\s+|$)")
+
+
+def domains_on(line: str) -> list[str]:
+    if DOMAIN.fullmatch(line):
+        return [line]
+    if hosts := HOSTS_FILE.match(line):
+        return [name for name in hosts[1].partition("#")[0].split() if "." in name]
+    if rule := WHOLE_SITE.fullmatch(line) or RESOLVER.fullmatch(line):
+        return "".join(rule.groups("")).split("/")
+    return words_of(line, r"[\s,;]+")
 
 
 def domain_cells(file: File, passed: list[str]) -> Iterator[Cells]:
@@ -90,17 +100,10 @@ def domain_cells(file: File, passed: list[str]) -> Iterator[Cells]:
     for place, line in list_lines(file):
         line = line.strip()
         is_adblock = is_adblock or line.startswith(ADBLOCK_START)
-        if site := WHOLE_SITE.fullmatch(line):
-            line = site[1]
-        if hosts := HOSTS_FILE.match(line):
-            cells = [name for name in hosts[1].partition("#")[0].split() if "." in name]
-        elif setting := RESOLVER.fullmatch(line):
-            cells = "".join(setting.groups("")).split("/")
-        else:
-            cells = words_of(line, r"[\s,;]+")
+        cells = [] if line.startswith("[Adblock") else domains_on(line)
         # Adblock's other rules are about parts of pages, or exceptions. In them, ".ad." is any part of a URL.
         if is_adblock and (line.endswith(".") or not all(map(parse_domain, cells))):
-            passed += [] if line.startswith("[") else [place]
+            passed.append(place)
         else:
             yield place, cells
 

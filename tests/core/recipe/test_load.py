@@ -104,6 +104,15 @@ def test_parsing_stops_at_the_limit_on_values(write, monkeypatch):
         load_recipe(write("seed:\n" + "- 1\n" * 200 + "\tnever reached: ["))
 
 
+def test_of_several_recipes_that_are_extended_the_later_wins(write):
+    write("seed: 1\nposttrain: {rounds: 4}", "a.yaml")
+    write("seed: 2", "b.yaml")
+    recipe = load_recipe(write("extends: [a.yaml, b.yaml]"))
+    assert (recipe.seed, recipe.posttrain.rounds) == (2, 4)
+    with pytest.raises(UserError, match="more than 64 recipes"):
+        load_recipe(write(f"extends: [{'b.yaml, ' * 64}]"))
+
+
 def test_only_null_turns_a_step_off(write):
     corpus = load_recipe(write("corpus:\n  dedup:\n    # url: false\n  quality: null")).corpus
     assert corpus.dedup.url and corpus.quality is None

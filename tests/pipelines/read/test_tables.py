@@ -3,6 +3,7 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -15,6 +16,15 @@ from herder.pipelines.read import conform, unify_schemas, writing
 def write_rows(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def test_a_workbook_and_pandas_json_give_their_documents(extract, tmp_path):
+    frame = pd.DataFrame({"id": ["a", "b"], "Text": ["One,\ntwo", "Three"], "n": [1, 2]})
+    frame.assign(date=pd.Timestamp("2024-03-15")).to_excel(tmp_path / "a.xlsx", index=False)
+    frame.assign(date="2024-03-15").to_json(tmp_path / "a.json")
+    for name in ("a.xlsx", "a.json"):
+        found = [(row["id"], row["text"], row["n"], row["date"].day) for row in extract(tmp_path / name).rows]
+        assert found == [("a", "One,\ntwo", 1, 15), ("b", "Three", 2, 15)]
 
 
 def test_own_columns_are_filled_and_others_pass_through(tmp_path, extract):
