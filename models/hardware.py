@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from ..core.devices import device_among
 from ..core.errors import UserError
 from ..core.recipe.parallel import Parallel
 from ..core.recipe.schema import Engine
@@ -86,11 +87,7 @@ def choose_device(wanted: str) -> str:
     import torch
 
     present = [name for name, backend in (("cuda", torch.cuda), ("mps", torch.backends.mps)) if backend.is_available()]
-    if wanted == "auto":
-        return present[0] if present else "cpu"
-    if wanted not in present:
-        raise UserError(f"The device is set to {wanted}, but torch finds none on this machine. Use auto or cpu.")
-    return wanted
+    return device_among(wanted, present)
 
 
 def count_gpus(device: str) -> int:

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import psutil
@@ -77,6 +78,22 @@ def cache_bytes(model: Any, hardware: Hardware) -> int:
     return max(0, 2 * (hardware.capacity - weight_bytes(model)) // 3) // hardware.thrift
 
 
+class CycleCollector:
+    """A trainer refers to itself, so its model outlives it. Looking for cycles takes as long as a small stage."""
+
+    def __init__(self) -> None:
+        self.settled = psutil.Process().memory_info().rss
+
+    def collect_if_grown(self) -> None:
+        if psutil.Process().memory_info().rss - self.settled > WORTH_COLLECTING_BYTES:
+            gc.collect()
+            return_freed_memory()
+            self.settled = psutil.Process().memory_info().rss
+
+
+cycle_collector = cache(CycleCollector)
+
+
 @contextmanager
 def keeping_freed_memory(hardware: Hardware) -> Iterator[None]:
     """Between the passes of a model on a CPU."""
@@ -84,13 +101,9 @@ def keeping_freed_memory(hardware: Hardware) -> Iterator[None]:
         yield
         return
     keep_freed_memory(1 << 29, -1)
-    process = psutil.Process()
-    before = process.memory_info().rss
+    collector = cycle_collector()
     try:
         yield
     finally:
         return_freed_memory()
-        # A trainer refers to itself, so its model and optimizer would stay until Python next looked for cycles.
-        if process.memory_info().rss - before > WORTH_COLLECTING_BYTES:
-            gc.collect()
-            return_freed_memory()
+        collector.collect_if_grown()

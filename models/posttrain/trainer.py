@@ -205,6 +205,8 @@ class PrefixTraining(Checkpointing):
 
     def fit(self: Any) -> Outcome:
         self.remove_callback(PrinterCallback)
+        if self.hardware.device == "cpu":  # A new accelerator holds nothing, and `keeping_freed_memory` collects.
+            self.accelerator.free_memory = lambda: None
         latest = latest_checkpoint(self.job.draft.scratch)
         with reporting(self.args.report_to):
             self.train(resume_from_checkpoint=latest and str(latest))

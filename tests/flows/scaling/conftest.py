@@ -45,7 +45,7 @@ def herder(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*words, fails=None, **scaling):
-        engine = ["--set=engine={device: cpu, runner: FnApiRunner}", f"--set=scaling={json.dumps(scaling)}"]
+        engine = ["--set=engine={device: cpu}", f"--set=scaling={json.dumps(scaling)}"]
         words = [*map(str, words), *engine[: 1 + bool(scaling)]]
         code, (out, errors) = main([*words, "--json"]), capsys.readouterr()
         assert code == (2 if fails else 0) and (fails or "") in errors, errors

@@ -14,7 +14,7 @@ from herder.cli.main import main
 from herder.core.errors import UserError
 from herder.core.recipe.load import load_recipe
 from herder.core.recipe.shape import Shape, dimensions_for
-from herder.flows.planning import training_size
+from herder.flows.sizing import training_size
 from herder.models.hardware import Hardware
 from herder.models.parallel.footprint import Footprint
 from herder.models.parallel.layout import Degrees
