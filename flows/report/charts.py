@@ -52,7 +52,7 @@ def stage_axes(stages: Sequence[Row]) -> list[Axis]:
     total = sum(stage["end"] - stage["start"] for stage in stages) or 1
     widths = [max(NARROWEST, (stage["end"] - stage["start"]) / total) for stage in stages]
     edges = [round(100 * edge / sum(widths), 2) for edge in accumulate(widths, initial=0)]
-    return [Axis(stage["start"], stage["end"], *edges[n : n + 2]) for n, stage in enumerate(stages)]
+    return [Axis(stage["start"], stage["end"], edges[n], edges[n + 1]) for n, stage in enumerate(stages)]
 
 
 def path(points: Sequence[Sequence[float]], across: Axis, up: Axis) -> str:

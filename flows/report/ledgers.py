@@ -3,11 +3,11 @@
 import json
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,6 @@ NO_ROWS = pa.schema(
     dict.fromkeys(("id", "url", "reason", "cause", "duplicate_of"), pa.string())
     | {"removed_lines": pa.list_(pa.int32()), "line_rules": pa.list_(pa.string())}
 ).empty_table()
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -39,18 +38,12 @@ class Part:
 class Sample:
     def __init__(self, job: Job, stage: Stage) -> None:
         """`stage` is the export, or while the corpus is being built, the latest stage."""
-        artifacts, self.parts = job.root / "artifacts", list[Part]()
-        if stage.kind == "corpus":
-            names = {path.name for path in [*stage.files("ledger/"), *stage.files("dropped/")]}
-            order = shuffled(sorted(names))
-            parts = (exported_part(stage.artifact.path, name, artifacts) for name in order)
-        else:
-            order = shuffled(shards_of(artifacts, stage.artifact))
-            parts = map(stage_part, order)
-        self.shards, rows = len(order), 0
-        for part in parts:
-            self.parts.append(part)
-            if (rows := rows + len(part.ledger)) >= MOST_ROWS or len(self.parts) == MOST_SHARDS:
+        readers, self.parts, rows = part_readers(stage, job.root / "artifacts"), list[Part](), 0
+        self.shards = len(readers)
+        # Inputs often come in the order of their sources, so the first shards would not stand for the rest.
+        for read in random.Random(0).sample(readers, min(MOST_SHARDS, len(readers))):
+            self.parts.append(part := read())
+            if (rows := rows + len(part.ledger)) >= MOST_ROWS:
                 break
         self.table = pa.concat_tables([part.ledger for part in self.parts], promote_options="permissive")
         self.starts = np.cumsum([0, *(len(part.ledger) for part in self.parts)])
@@ -84,9 +77,11 @@ class Sample:
                     start = end
 
 
-def shuffled(values: list[Value]) -> list[Value]:
-    """Inputs often come in the order of their sources, so the first shards would not stand for the rest."""
-    return random.Random(0).sample(values, len(values))
+def part_readers(stage: Stage, artifacts: Path) -> list[Callable[[], Part]]:
+    if stage.kind != "corpus":
+        return [partial(stage_part, shard) for shard in shards_of(artifacts, stage.artifact)]
+    names = {path.name for path in [*stage.files("ledger/"), *stage.files("dropped/")]}
+    return [partial(exported_part, stage.artifact.path, name, artifacts) for name in sorted(names)]
 
 
 def exported_part(folder: Path, name: str, artifacts: Path) -> Part:

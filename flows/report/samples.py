@@ -39,7 +39,7 @@ def document(sample: Sample, row: int) -> Row:
 
 
 def dropped_documents(sample: Sample, counts: dict[str, int]) -> list[Row]:
-    rules = []
+    rules: list[Row] = []
     for reason, count in Counter(counts).most_common(MOST_REASONS):
         rows = where(sample.table["reason"], reason)
         examples = [document(sample, row) for row in rows[pick(sample, rows)].tolist()]
