@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceC
 from ..core import chat
 from ..core.artifacts import Source
 from ..core.errors import UserError
-from .architecture import context_length
+from .architecture import context_length, end_tokens
 
 CARD = """---
 library_name: transformers
@@ -35,16 +35,21 @@ class Loaded(NamedTuple):
 
     @property
     def stops(self) -> list[int]:
-        stops = self.model.generation_config.eos_token_id
-        stops = [*(stops if isinstance(stops, list) else [stops]), self.format.tokenizer.eos_token_id]
-        example = self.format.dialog([chat.ASK, chat.REPLY])
-        return sorted({stop for stop in stops if stop is not None} | ({example.ids[-1]} & self.format.special))
+        last = self.format.dialog([chat.ASK, chat.REPLY]).ids[-1]
+        return end_tokens(self.model, self.format.tokenizer.eos_token_id, last if last in self.format.special else None)
 
 
 def load_policy(source: Source, device: str, dtype: torch.dtype = torch.float32) -> Loaded:
     if is_reward_model(source):
         raise UserError(f"{source.path} is a reward model, and this takes a model that writes text.")
     return load(source, device, AutoModelForCausalLM, dtype=dtype)
+
+
+def load_as_saved(source: Source, device: str, dtype: torch.dtype) -> Any:
+    """A base model is given no chat tokens here, since they would shift its odds."""
+    if is_reward_model(source):
+        raise UserError(f"{source.path} is a reward model. Name it with --reward, and evaluate one that writes text.")
+    return load_weights(source, AutoModelForCausalLM, dtype=dtype).to(device).eval()
 
 
 def is_reward_model(source: Source) -> bool:
@@ -71,12 +76,22 @@ def read_config(source: Source) -> Any:
         raise UserError(f"{source.path} is not a model that transformers knows: {error}") from None
 
 
+def context_of(source: Source) -> int:
+    return context_length(read_config(source))
+
+
 @contextmanager
 def loading(source: Source) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(f"{source.path} could not be loaded: {str(error).splitlines()[0]}") from None
+
+
+def load_weights(source: Source, kind: Any, **options: Any) -> Any:
+    """`kind` is one of transformers' `Auto` classes."""
+    with loading(source):
+        return kind.from_pretrained(source.path, revision=source.revision, **options)
 
 
 def load_tokenizer(source: Source) -> Any:
@@ -96,14 +111,15 @@ def load_format(source: Source) -> chat.ChatFormat:
     tokenizer.add_tokens(names, special_tokens=True)
     taught = chat.Taught(tokenizer.convert_tokens_to_ids(names), tokenizer.eos_token_id)
     tokenizer.bos_token = tokenizer.bos_token or chat.BEGIN
-    tokenizer.eos_token, tokenizer.pad_token, tokenizer.chat_template = chat.END_OF_TURN, chat.PAD, chat.TEMPLATE
+    tokenizer.eos_token = chat.END_OF_TURN
+    tokenizer.pad_token = chat.PAD
+    tokenizer.chat_template = chat.TEMPLATE
     return chat.ChatFormat(tokenizer, taught)
 
 
 def load(source: Source, device: str, kind: Any, **options: Any) -> Loaded:
     format = load_format(source)
-    with loading(source):
-        model = kind.from_pretrained(source.path, revision=source.revision, **options)
+    model = load_weights(source, kind, **options)
     if format.taught:
         teach_chat_format(model, format.tokenizer, *format.taught)
     return Loaded(model.to(device).eval(), format)
@@ -112,7 +128,8 @@ def load(source: Source, device: str, kind: Any, **options: Any) -> Loaded:
 def teach_chat_format(model: Any, tokenizer: Any, fresh: list[int], ended: int | None) -> None:
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    model.config.pad_token_id, model.config.eos_token_id = tokenizer.pad_token_id, tokenizer.eos_token_id
+    model.config.pad_token_id = tokenizer.pad_token_id
+    model.config.eos_token_id = tokenizer.eos_token_id
     if model.can_generate():
         stops = tokenizer.convert_tokens_to_ids([chat.END_OF_TURN, chat.END_OF_MESSAGE])
         model.generation_config.eos_token_id = stops + ([] if ended is None else [ended])

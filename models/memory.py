@@ -1,8 +1,12 @@
 """Estimates of what fits on a device. If one is too bold, `spread` starts again with less."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
+
+import psutil
 
 from ..core.allocator import keep_freed_memory, return_freed_memory
 from .hardware import Hardware
@@ -11,6 +15,7 @@ from .hardware import Hardware
 GPU_PASS_TOKENS, CPU_PASS_VALUES = 16384, 1 << 20
 # A weight that is trained also has a gradient and Adam's two moments.
 TRAINED_BYTES = 12
+WORTH_COLLECTING_BYTES = 100 << 20
 
 
 class Plan(NamedTuple):
@@ -49,7 +54,7 @@ def plan_training(model: Any, hardware: Hardware, longest: int) -> Plan:
     crowded = state * hardware.thrift > hardware.capacity // 2
     sharded = hardware.size > 1 and (crowded if hardware.sharding == "auto" else hardware.sharding == "fsdp")
     # Autocast keeps a copy of each matrix until the backward pass.
-    copies = 2 * trained_values(model) * (hardware.precision == "bf16")
+    copies = 2 * trained_values(model) if hardware.precision == "bf16" else 0
     free = max(0, hardware.capacity - state // (hardware.size if sharded else 1) - copies)
     layer, logits = activation_bytes(model, hardware)
     tokens = free // (config.num_hidden_layers * layer + logits)
@@ -73,6 +78,22 @@ def cache_bytes(model: Any, hardware: Hardware) -> int:
     return max(0, 2 * (hardware.capacity - weight_bytes(model)) // 3) // hardware.thrift
 
 
+class CycleCollector:
+    """A trainer refers to itself, so its model outlives it. Looking for cycles takes as long as a small stage."""
+
+    def __init__(self) -> None:
+        self.settled = psutil.Process().memory_info().rss
+
+    def collect_if_grown(self) -> None:
+        if psutil.Process().memory_info().rss - self.settled > WORTH_COLLECTING_BYTES:
+            gc.collect()
+            return_freed_memory()
+            self.settled = psutil.Process().memory_info().rss
+
+
+cycle_collector = cache(CycleCollector)
+
+
 @contextmanager
 def keeping_freed_memory(hardware: Hardware) -> Iterator[None]:
     """Between the passes of a model on a CPU."""
@@ -80,7 +101,9 @@ def keeping_freed_memory(hardware: Hardware) -> Iterator[None]:
         yield
         return
     keep_freed_memory(1 << 29, -1)
+    collector = cycle_collector()
     try:
         yield
     finally:
         return_freed_memory()
+        collector.collect_if_grown()

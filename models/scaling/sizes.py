@@ -10,13 +10,17 @@ import numpy as np
 
 from ...core.recipe.shape import Shape, dimensions_for, rate_for
 
-SMALLEST, LARGEST, STEP = 2_000, 10**13, 1.02
+SMALLEST = 2_000
+LARGEST = 10**13
+STEP = 1.02
 FFN_WIDTHS = 3.5
 TOKENS_PER_PARAMETER = 20
 """Chinchilla's. It only says where a search begins."""
 WARMUP_STEPS = 150
 """With a shorter warm-up some tiny models stall at the unigram loss, and others by chance do not."""
 SHORTEST, LONGEST, SEQUENCES = 64, 2048, 8
+ONE_STAGE: dict[str, Any] = {"long_context": None, "annealing": None}
+"""The later stages' defaults would spend tokens beyond a budget."""
 
 
 class Model(NamedTuple):
