@@ -41,6 +41,7 @@ def rounds(run: dict[str, Any]) -> None:
     table(*tables.rounds(run["rounds"], run["best_round"]))
     if gamed := ", ".join(str(row["round"]) for row in run["rounds"] if row["reward_without_gain"]):
         say(f"Warning: the reward rose but the checked score did not, in round {gamed}.")
+    notes(run["notices"])
     dropped: dict[str, Counter[str]] = {}
     for counts in [run["data"], *(row["counts"] for row in run["rounds"])]:
         for name, own in counts.items():
@@ -109,7 +110,7 @@ def flattened(values: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, A
             yield from flattened(value, f"{prefix}{name} ")
         elif isinstance(value, bool):
             yield prefix + name, "yes" if value else "no"
-        else:
+        elif value is not None:
             yield prefix + name, f"{value:.4g}" if isinstance(value, float) else value
 
 

@@ -14,12 +14,13 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.states import Completed, Paused, Running, State
 
 from ..core.artifacts import Work
-from ..core.errors import UserError
+from ..core.errors import UserError, is_full
 from ..core.progress import log
 from ..core.storage import local_side
 from ..core.workspace import Visit, Workspace
 from . import tables
 from .dashboard.cancelling import Cancellation, mark_cancelled
+from .dashboard.home import prefect_home
 from .dashboard.live import Live, Place
 from .dashboard.runs import STEP, UNFINISHED, await_history, close_killed_runs, set_flow_runs, tag_of
 from .history import read_runs
@@ -160,6 +161,7 @@ def orchestrate(job: Job, url: str) -> dict[str, Any]:
             with tags(tag_of(record.id)):
                 return as_flow("recipe", record.name, lambda: conduct(job, client))
         finally:
-            await_history(client, record.id, len(record.values["steps"]))
+            if not is_full(prefect_home(job.root)):
+                await_history(client, record.id, len(record.values["steps"]))
             if record.values.get("cancelled"):
                 mark_cancelled(client, record.id)

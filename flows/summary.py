@@ -7,7 +7,8 @@ from typing import Any
 from ..core.artifacts import FORMAT, Artifact
 from ..core.lineage import trace
 from ..core.workspace import Visit
-from .posttrain.scores import checked_score
+from .posttrain.notices import notices
+from .posttrain.scores import checked_score, reward_accuracy
 from .posttrain.state import PostTraining, Round
 from .recipe import Result
 
@@ -21,11 +22,6 @@ def metrics(artifact: Artifact | None) -> dict[str, Any]:
 def folder_of(artifact: Artifact) -> str:
     """Within the workspace."""
     return "/".join(artifact.path.parts[-3:])
-
-
-def reward_accuracy(reward: Artifact | None) -> float | None:
-    """An average of variants has it as its score."""
-    return metrics(reward).get("accuracy", metrics(reward).get("scores", {}).get("mean"))
 
 
 def gamed(round: Round) -> bool:
@@ -48,6 +44,7 @@ def summarise_round(round: Round, visits: Sequence[Visit]) -> dict[str, Any]:
         "reward_accuracy": reward_accuracy(stages.get("reward")),
         "picked_pass_rate": metrics(stages.get("picks")).get("picked_pass_rate"),
         "random_pass_rate": metrics(stages.get("picks")).get("random_pass_rate"),
+        "best_before": comparison.get("rewards", {}).get("best"),
         "before_dpo": round.before_dpo.metrics | rewards.get("before_dpo", {}),
         "after_dpo": round.evaluation.metrics | rewards.get("after_dpo", {}),
         "kl": comparison.get("kl") if "dpo" in stages else None,
@@ -67,6 +64,7 @@ def summarise_post_training(run: PostTraining, visits: Sequence[Visit]) -> dict[
         "data": {name: artifact.counts for name, artifact in data.items() if artifact},
         "rounds": [summarise_round(round, visits) for round in run.rounds],
         "best_round": run.best.number,
+        "notices": notices(run),
         "test": run.test.metrics | {"prompts": run.test.counts["kept"]},
         "control": run.control
         and metrics(run.control_test) | {"steps": run.control.metrics["steps"], "folder": folder_of(run.control)},

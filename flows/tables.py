@@ -80,15 +80,18 @@ def pretraining(stages: list[dict[str, Any]]) -> Table:
 def rounds(done: list[dict[str, Any]], best: int | None = None) -> Table:
     measured = {name for row in done for name in row["after_dpo"]}
     ruled = "pass_rate" in measured
+    # Each round has a reward model of its own, so a reward means something only beside the best model's so far.
+    rewarded = "reward" in measured and not measured & {"pass_rate", "mark"}
     rows: list[Any] = [
         (f"{row['round']}{'*' * (row['round'] == best)}", row["pairs"], percent(row["reward_accuracy"]))
         + (percent(row["random_pass_rate"]), percent(row["picked_pass_rate"])) * ruled
+        + (decimal(row.get("best_before")),) * rewarded
         + (score(row["before_dpo"]), score(row["after_dpo"]) if "dpo" in row["counts"] else "")
         + (f"{row['after_dpo']['length']:.0f}", percent(row["after_dpo"]["stop_rate"]), decimal(row["kl"]))
         for row in done
     ]
     columns = ["round", ">pairs", ">reward\naccuracy", *[">random\nsample", ">reward-\npicked"] * ruled]
-    columns += [">before\nDPO", ">after\nDPO", ">length", ">stops", ">KL"]
+    columns += [">best\nso far"] * rewarded + [">before\nDPO", ">after\nDPO", ">length", ">stops", ">KL"]
     measure = next((words for name, words in MEASURES.items() if name in measured), "answers")
     kept = "" if best is None else " (* is the model kept)"
     return Table(f"Post-training: {measure}, on held-out prompts{kept}", columns, rows)

@@ -11,7 +11,8 @@ from trl import RewardConfig, RewardTrainer
 from ...core.artifacts import Source
 from ...core.chat import ASK, PAD, REPLY
 from ..folders import Loaded, load_reward_model
-from ..prefix import PrefixBatch, Tree, rewards
+from ..prefix import PrefixBatch, rewards
+from ..trees import Tree
 from .encoding import encode_scored_rankings
 from .scoring import accuracy, ranked_pairs
 from .trainer import PrefixTraining
