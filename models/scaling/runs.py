@@ -84,6 +84,8 @@ def column_of(header: str) -> Column:
 def read_columns(headers: Iterable[str], place: str) -> dict[str, Column]:
     """Those that are read, by their headers."""
     columns = {header: column_of(header) for header in headers}
+    plain = {column.name for column in columns.values() if column.unit == 1}
+    columns = {header: own for header, own in columns.items() if own.unit == 1 or own.name not in plain}
     given = {column.name for column in columns.values()}
     proper = {other: name for name, others in STAND_INS.items() if name not in given for other in others}
     columns = {header: Column(proper.get(name, name), unit) for header, (name, unit) in columns.items()}

@@ -13,7 +13,7 @@ def read(*rows):
     [
         {"Params (M)": "1,5", "Tokens [billions]": "2", "Loss (nats)": "3"},
         {"Params (B)": "1.5M", "tokens": "2 × 10^9", "eval/loss": 3},
-        {"num_params": 1.5e6, "train_tokens": "2,000,000,000", "loss": 3, "eval_loss": 9},
+        {"num_params": 1.5e6, "train_tokens": "2,000,000,000", "loss": 3, "eval_loss": 9, "num_params (M)": 2},
     ],
 )
 def test_headers_may_have_units_and_a_trackers_names(row):
