@@ -103,7 +103,7 @@ def import_prompts(
 
     keys = {"files": inputs.key, "prompts": prompts and prompts.key}
     settings = {"hold_out": hold_out, "limit": limit, "skip": skip, "layout": layout.name}
-    return workspace.build("prompts", Step("prompts", 2, settings, keys), work)
+    return workspace.build("prompts", Step("prompts", 3, settings, keys), work)
 
 
 def useless(row: Row) -> str | None:
@@ -148,7 +148,7 @@ def import_rows(
         }
 
     keys = {"files": inputs.key, "validation": checks.key, "prompts": prompts and prompts.key}
-    return workspace.build(name, Step(f"imported-{name}", 3, {"limit": limit, "skip": skip}, keys), work)
+    return workspace.build(name, Step(f"imported-{name}", 4, {"limit": limit, "skip": skip}, keys), work)
 
 
 import_dialogs = partial(import_rows, "dialogs", read_dialog)

@@ -79,7 +79,7 @@ def import_task(workspace: Workspace, file: File, kind: str | None, limit: int |
         counts = tally(len(kept), {"bad_row": len(faults), "empty": len(rows) - len(kept)})
         return {"counts": counts, "notices": faults[:NOTICES]}
 
-    step = Step("task", 1, {"kind": kind, "limit": limit, "skip": skip}, {"file": file.fingerprint})
+    step = Step("task", 2, {"kind": kind, "limit": limit, "skip": skip}, {"file": file.fingerprint})
     return workspace.build(f"read {file.name}", step, work)
 
 
