@@ -371,6 +371,7 @@ def test_the_command_writes_where_it_is_told_and_replaces_only_reports(built, he
     assert (tmp_path / "notes.html").read_text() == "mine" and not (tmp_path / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_the_command_loads_no_framework(built, tmp_path):
     code = "import sys; from herder.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-P", "-c", code, "report", built / "corpus"]
