@@ -1,6 +1,7 @@
 """The stages of curation. Each says what its result depends on, and imports its work only to do it."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -60,6 +61,8 @@ def deduplicate(workspace: Workspace, config: Dedup, documents: Artifact) -> Art
 
 def apply_heuristics(workspace: Workspace, config: Heuristics, documents: Artifact) -> Artifact:
     words = find_file(config.dirty_words or str(FILTERS / "dirty_words.txt"))
+    if config.dirty_words:  # The number is the version of how a user's list is read.
+        words = replace(words, fingerprint=digest(words.fingerprint, 2))
     step = Step("heuristics", 2, config.keyed(), {"documents": documents.key, "words": words.fingerprint})
     return over_shards(workspace, "heuristics", step, ".filters.heuristics", documents, config, words)
 
@@ -81,9 +84,9 @@ def export_documents(workspace: Workspace, stages: Sequence[Artifact], config: C
 
 def curate(workspace: Workspace, config: Corpus, only: Container[str] | None = None) -> Artifact:
     """From input files to `documents/`, `dropped/` and `ledger/`. A step whose settings are null is left out."""
-    # A wrong name of a list or a function should not wait for the steps before it.
-    dry = DryRun(workspace.root, workspace.engine, workspace.out)
-    refine(dry, config, Artifact(dry.root, ""))
+    if not isinstance(workspace, DryRun):
+        # A wrong name of a list or a function should not wait for the steps before it.
+        refine(DryRun(workspace.root, workspace.engine, workspace.out), config, Artifact(workspace.root, ""))
     return refine(workspace, config, extract_text(workspace, config, only))
 
 

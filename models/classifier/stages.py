@@ -45,7 +45,7 @@ def import_examples(workspace: Workspace, config: Examples, names: Sequence[str]
     """From tables of texts with labels, or from the output of labelling."""
     inside = [Path(name, labelling.LABELS) for name in names]
     inputs = find_inputs(workspace, [str(p) if p.is_file() else name for name, p in zip(names, inside, strict=True)])
-    step = Step("examples", 1, config.keyed("documents") | {"limit": limit}, {"files": inputs.key})
+    step = Step("examples", 2, config.keyed("documents") | {"limit": limit}, {"files": inputs.key})
     return workspace.build("examples", step, lambda d: examples.from_files(inputs.files(), config, limit, d.path))
 
 
@@ -55,6 +55,13 @@ def contrast_corpora(workspace: Workspace, config: Examples, reference: Artifact
 
     step = Step("examples", 1, {"documents": config.documents}, {"reference": reference.key, "crawl": crawl.key})
     return workspace.build("examples", step, lambda d: examples.from_corpora(texts(reference), texts(crawl), d.path))
+
+
+def fold_of(number: int, config: Classifier) -> int:
+    """Without cross-validation, fold 0 is the held-out share, spread evenly over the examples."""
+    if config.folds:
+        return number % config.folds
+    return 0 if int((number + 1) * config.held_out) > int(number * config.held_out) else 1
 
 
 def train_classifier(workspace: Workspace, config: Classifier, data: Artifact, fold: int | None, seed: int) -> Artifact:
@@ -70,9 +77,10 @@ def train_classifier(workspace: Workspace, config: Classifier, data: Artifact, f
     def work(draft: Draft) -> Outcome:
         rows, held = list[dict[str, Any]](), list[dict[str, Any]]()
         for number, row in enumerate(read_jsonl(data.path / examples.FILE)):
-            own = number % config.folds if config.folds else int(int((number + 1) * share) == int(number * share))
-            (held if own == fold else rows).append(row)
-        write_jsonl(draft.path / HELD_OUT, held if held or fold is None else [rows.pop()])
+            (held if fold_of(number, config) == fold else rows).append(row)
+        if fold is not None and not held:
+            held.append(rows.pop())
+        write_jsonl(draft.path / HELD_OUT, held)
         if config.kind == "fasttext":
             from . import fasttext_training
 

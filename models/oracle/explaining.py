@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 
 from ...core.artifacts import Source
 from ...core.errors import UserError
-from ..pretrain.start import fetched
+from ..hub import fetched
 from .llama import softmax
 from .loading import load_oracle
 
@@ -41,6 +41,7 @@ def explain(source: Source, text: str) -> dict[str, Any]:
 
     model.watch = watch
     logits = model(ids)[-1]
-    chances, likeliest = softmax(logits), np.argsort(-logits, kind="stable")[:LIKELIEST].tolist()
+    chances = softmax(logits)
+    likeliest = np.argsort(-logits, kind="stable")[:LIKELIEST].tolist()
     coming = [token(number) | {"probability": chances[number], "logit": logits[number]} for number in likeliest]
     return {"tokens": list(map(token, ids)), "steps": steps, "next": coming}
