@@ -11,6 +11,7 @@ from transformers import pipeline
 from herder.core.recipe.load import load_recipe
 from herder.flows.history import read_runs
 from herder.flows.planning import plan
+from herder.flows.report import write_report
 
 
 def history(project, table, where="true"):
@@ -59,6 +60,19 @@ def test_the_rounds_follow_the_paper(finished):
     assert run["best_round"] == scores.index(max(scores))
     assert samples["inputs"]["model"] == run["rounds"][int(scores[1] > scores[0])]["model"] + "/model"
     assert run["control"]["steps"] == (90 if run["best_round"] else 60)
+
+
+def test_the_report_and_the_dashboards_table_agree_with_the_summary(finished, tmp_path):
+    run = json.loads(finished.first_files["manifest.json"])["post_training"]
+    found = write_report(finished.workspace, tmp_path, read_runs(finished.workspace)[0]["id"])
+    assert found["rounds"]["kept"] == run["best_round"] and found["answers"] and not found["problems"]
+    assert [row["pairs"] for row in found["rounds"]["rounds"]] == [row["pairs"] for row in run["rounds"]]
+    with closing(sqlite3.connect(finished.workspace / "prefect" / "prefect.db")) as database:
+        shown = {key: json.loads(data) for key, data in database.execute("select key, data from artifact")}
+    assert {"small-funnel", "small-mix", "small-pretraining"} < set(shown) and shown["small-progress"] == 100
+    assert [row["pairs"] for row in json.loads(shown["small-rounds"])[1:]] == [
+        str(r["pairs"]) for r in run["rounds"][1:]
+    ]
 
 
 def test_stock_transformers_and_herder_chat_give_the_same_answer(finished):
