@@ -8,6 +8,7 @@ from ...core.batches import deal_preferences, join_preferences, rows_of
 from ...core.errors import UserError
 from ...core.labels.desk import Batch, Desk
 from ...core.recipe.posttrain import Labeller
+from ...core.storage import file_sizes, local_side
 from ...core.workspace import Workspace
 from ...models.posttrain import labelling
 from .state import PostTraining
@@ -53,10 +54,28 @@ class Waiting:
     """Posts the pairs when it is first called, takes up their spreadsheet, and says what is still to be done."""
 
     def __init__(self, workspace: Workspace, desk: Desk, pairs: Artifact, title: str) -> None:
-        self.workspace, self.desk, self.pairs, self.title = workspace, desk, pairs, title
+        self.workspace = workspace
+        self.desk = desk
+        self.pairs = pairs
+        self.title = title
         self.sheet: Path | None = None
+        self.seen: object = None
+        self.lack: str | None = None
 
     def __call__(self) -> str | None:
+        """It is asked each second, perhaps for days, so it reads only when something has changed."""
+        if (present := self.stamp()) != self.seen:
+            self.seen = present
+            self.lack = self.look()
+        return self.lack
+
+    def stamp(self) -> object:
+        """The store is only ever added to, so its sizes tell."""
+        store = self.desk.store.folder
+        sheet = self.sheet.stat() if self.sheet and self.sheet.exists() else None
+        return file_sizes(store), file_sizes(local_side(store)), sheet and (sheet.st_size, sheet.st_mtime_ns)
+
+    def look(self) -> str | None:
         pairs = rows_of([self.pairs], "pairs")
         if not (missing := {pair["id"] for pair in pairs} - set(self.desk.labels())):
             return None

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 import numpy as np
-from scipy.stats import rankdata
 
 from ...core.dialogs import Row
 from ...core.recipe.dialogs import Curation
@@ -19,7 +18,8 @@ Drop = dict[str, str]
 def reward_ranks(grades: Sequence[Row]) -> np.ndarray:
     """The share of the dialogs whose reward is no higher. 0 for a dialog that has none."""
     rewards = np.array([np.nan if own.get("reward") is None else own["reward"] for own in grades], dtype=float)
-    return np.nan_to_num(rankdata(rewards, "max", nan_policy="omit") / max(1, np.isfinite(rewards).sum()))
+    known = np.sort(rewards[~np.isnan(rewards)])
+    return np.where(np.isnan(rewards), 0, np.searchsorted(known, rewards, "right")) / max(1, len(known))
 
 
 def priority(grades: Row, rank: float) -> float:
@@ -51,7 +51,8 @@ def clusters(vectors: np.ndarray) -> list[np.ndarray]:
 def near_copies(vectors: np.ndarray, threshold: float) -> Iterator[tuple[int, int]]:
     """Of unit vectors, best first: each that is too like one already kept in its cluster, and that one."""
     for members in clusters(vectors):
-        kept, numbers = np.empty((len(members), vectors.shape[1]), vectors.dtype), list[int]()
+        kept = np.empty((len(members), vectors.shape[1]), vectors.dtype)
+        numbers: list[int] = []
         for number in members.tolist():
             cosines = kept[: len(numbers)] @ vectors[number]
             if numbers and cosines.max() >= threshold - 1e-6:

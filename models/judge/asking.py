@@ -1,8 +1,9 @@
 """A local or served chat model, which is never asked the same thing twice."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ...core.answers import Answers
 from ...core.artifacts import digest
@@ -34,10 +35,17 @@ class Said(NamedTuple):
     earlier: bool
     """Whether it was in the store."""
 
+    @classmethod
+    def of(cls, reply: dict[str, Any], earlier: bool) -> Self:
+        return cls(reply.get("refused") or reply["text"], reply.get("stopped", False), "refused" in reply, earlier)
+
 
 class ChatModel:
     def __init__(self, workspace: Workspace, model: str, server: Endpoint, decoding: Decoding, seed: int = 0) -> None:
-        self.model, self.server, self.decoding, self.seed = model, server, decoding, seed
+        self.model = model
+        self.server = server
+        self.decoding = decoding
+        self.seed = seed
         self.name = Path(model).name if Path(model).is_absolute() else model
         self.options: dict[str, Any] = {"temperature": decoding.temperature}
         self.options |= {"top_p": decoding.top_p} if decoding.top_p < 1 else {}
@@ -48,7 +56,8 @@ class ChatModel:
             own = Path(model).is_absolute() and Path(model).exists()
             self.identity["model"] = find_inputs(workspace, [model]).key if own else redact(model)
         else:
-            self.source, self.hardware = find_model(model), choose_hardware(workspace.engine)
+            self.source = find_model(model)
+            self.hardware = choose_hardware(workspace.engine)
             self.identity |= {"model": self.source.key, "precision": self.hardware.precision}
         self.answers = Answers(workspace.root / "answers" / digest(self.identity))
         self.key = digest(self.identity, decoding.system)
@@ -66,10 +75,7 @@ class ChatModel:
                     known[key] = reply
                     if "refused" not in reply:  # A server with a longer context may yet take it.
                         add(key, reply)
-        return [
-            Said(own.get("refused") or own["text"], own.get("stopped", False), "refused" in own, key not in questions)
-            for key, own in zip(keys, map(known.__getitem__, keys), strict=True)
-        ]
+        return [Said.of(known[key], earlier=key not in questions) for key in keys]
 
     def ask_server(self, questions: Questions) -> Replies:
         with connect(self.server, self.model) as client:
@@ -85,15 +91,16 @@ class ChatModel:
             for number, (key, reply) in enumerate(client.each(ask, questions), 1):
                 yield key, reply
                 update(number)
-                if (refusals := refusals + ("refused" in reply)) == number == HOPELESS:
+                refusals += "refused" in reply
+                if refusals == number == HOPELESS:
                     raise UserError(f"The first {HOPELESS} requests were all refused: {reply['refused']}")
 
     def ask_here(self, questions: Questions, scratch: Path, choices: Sequence[str]) -> Replies:
         from ..evaluate.likelihood import likeliest_replies
         from ..posttrain.answering import answer
 
-        for start in range(0, len(questions), LOCAL_BATCH):
-            keys = list(questions)[start : start + LOCAL_BATCH]
+        waiting = iter(questions)
+        while keys := list(islice(waiting, LOCAL_BATCH)):
             if choices:
                 chosen = likeliest_replies(self.source, [questions[key] for key in keys], choices, self.hardware)
                 for key, text in zip(keys, chosen, strict=True):

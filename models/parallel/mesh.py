@@ -2,13 +2,14 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor, distributed
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
 from ..hardware import Hardware
 from .layout import Degrees
@@ -27,7 +28,9 @@ class Mesh:
     """Tensor ranks are neighbours, since they talk the most. Then come context, pipeline and data."""
 
     def __init__(self, degrees: Degrees, hardware: Hardware) -> None:
-        self.degrees, self.device, self.leads = degrees, hardware.device, hardware.rank == 0
+        self.degrees = degrees
+        self.device = hardware.device
+        self.leads = hardware.rank == 0
         sizes = (degrees.data, degrees.pipeline, degrees.context, degrees.tensor)
         self.data, self.pipeline, self.context, self.tensor = map(int, np.unravel_index(hardware.rank, sizes))
         self.split = degrees.ranks > 1
@@ -52,3 +55,12 @@ def gather(part: Tensor, mesh: DeviceMesh) -> Tensor:
 
 def local(tensor: Tensor) -> Tensor:
     return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+
+
+def split_like(weight: Tensor, value: Any) -> Any:
+    """This rank's share of a value that belongs to the weight."""
+    if not (torch.is_tensor(value) and value.shape == weight.shape):
+        return value
+    if isinstance(weight, DTensor):
+        return distribute_tensor(value, weight.device_mesh, weight.placements, src_data_rank=None)
+    return value.to(weight.device)

@@ -10,7 +10,8 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from ...core.dialogs import BadLayout, Row, columns, from_json, read_call, read_tools
+from ...core.dialogs import BadLayout, Row, columns, from_json
+from ...core.messages import read_call, read_tools
 
 # Llama 3, Hermes, Qwen, Mistral and OpenAI all write a call as a JSON object, whatever they put around it.
 CALL = re.compile(r"""<function=([\w.-]+)>\s*|\{(?=\s*["'](?:name|arguments|parameters)["']\s*:)""")
@@ -62,9 +63,8 @@ def read(row: Row) -> tuple[dict[str, Validator], list[Row] | None]:
         validators[tool["name"]] = kind({"unevaluatedProperties": False} | schema, registry=Registry())
     if (expected := from_json(row.get("calls"), "calls")) is None:
         return validators, None
-    return validators, [
-        read_call(call)["function"] for call in (expected if isinstance(expected, list) else [expected])
-    ]
+    calls = expected if isinstance(expected, list) else [expected]
+    return validators, [read_call(call)["function"] for call in calls]
 
 
 def find_calls(response: str) -> list[Row] | None:

@@ -10,7 +10,7 @@ import pytest
 
 from herder.core.recipe.load import load_recipe
 from herder.core.storage import read_json
-from herder.core.tokens import read_index, read_tokens, token_dtype, write_index
+from herder.core.tokens import read_index, token_dtype, write_index
 from herder.flows.scaling.mixes import variations
 from herder.models.scaling.shards import write_pieces
 
@@ -94,4 +94,4 @@ def test_pieces_keep_every_token_and_their_documents_lot(tmp_path):
     write_pieces(tmp_path / "whole.idx", pa.table({"lot": [0.1, 0.2, 0.3]}), 4, tmp_path / "cut.idx")
     assert read_index(tmp_path / "cut.idx")[0].tolist() == [3, 4, 4, 2, 4, 4]
     assert pq.read_table(tmp_path / "cut.parquet")["lot"].to_pylist() == [0.1, 0.2, 0.2, 0.2, 0.3, 0.3]
-    assert read_tokens(tmp_path / "cut.bin").tolist() == list(range(21))
+    assert np.fromfile(tmp_path / "cut.bin", read_index(tmp_path / "cut.idx")[1]).tolist() == list(range(21))
