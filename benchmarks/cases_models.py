@@ -59,12 +59,12 @@ def stage(command: str, *arguments: object) -> list[object]:
 
 
 def rows(bench: Bench) -> int:
-    return bench.pick(100, 5000, 50_000)
+    return bench.pick(100, 2000, 20_000)
 
 
 def fewer_rows(bench: Bench) -> int:
     """For commands that run a model on every row."""
-    return bench.pick(100, 1000, 10_000)
+    return bench.pick(100, 500, 5000)
 
 
 def documents(bench: Bench) -> int:
@@ -119,7 +119,7 @@ def sample(bench: Bench) -> Run:
 
 def on_weights(name: str, models: int, *options: str) -> Case:
     def case(bench: Bench) -> Run:
-        layers = bench.pick(3, 10, 100)
+        layers = bench.pick(3, 5, 50)
         folders = [made.wide_model(bench, layers, seed) for seed in range(models)]
         size = (folders[0] / "model.safetensors").stat().st_size
         return Run(f"{models} × " * (models > 1) + f"{size / 1e6:,.0f} MB", stage(name, *folders, *options))

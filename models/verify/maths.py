@@ -16,6 +16,8 @@ ANSWERS = ("final_answer", "answer", "ground_truth", "solution")
 FINAL_LINE = re.compile(r"(?m)(?:####|^A:)[ \t]*([-−$(\\.]*\d.*|\S+[ \t]*)$")
 CALCULATION = re.compile(r"<<[^<>\n]*>>")
 NUMBER = re.compile(r"(\$?-?(?:\d+|\d{1,3}(?:,\d{3})+)?(?:\.\d+)?(?<=\d)%?)\.?(?: [a-z]{3,})?")
+# 1.200,5 or 1 200.5, as a spreadsheet may save it. 1200,5 could be a list, and is left as it is.
+GROUPED = re.compile(r"(-?\d{1,3}(?:[ \u00a0\u202f]\d{3})+)(?:[.,](\d+))?|(-?\d{1,3}(?:\.\d{3})+),(\d{1,2})")
 WORD = re.compile(r"\b(?!sqrt|sin|cos|tan|log|exp)[^\W\d]{3}")
 ENDING = 4000
 turn = threading.Lock()
@@ -38,6 +40,9 @@ def read(row: Row) -> str:
     final = (FINAL_LINE.findall(text) or [text])[-1].strip()
     if number := NUMBER.fullmatch(final):
         return number[1]
+    if grouped := GROUPED.fullmatch(final):
+        whole, fraction = grouped[1] or grouped[3], grouped[2] or grouped[4]
+        return re.sub(r"[^-\d]", "", whole) + (f".{fraction}" if fraction else "")
     is_formula = "\\" in final or (re.search(r"[\d+*/^=-]", final) and not WORD.search(final))
     if not is_formula or len(final) > ENDING:
         raise BadLayout(f"the answer {text[-60:]!r} is not a number or a formula, and does not end in #### and one.")

@@ -163,3 +163,8 @@ def test_a_users_function_and_an_unknown_name(tmp_path):
     assert find_verifier(f"{tmp_path}/own.py:long").call({}, "abc") == 3
     with pytest.raises(UserError, match="should be one of"):
         find_verifier("maths")
+
+
+@pytest.mark.parametrize("saved", ["1.200,5", "1\u00a0200.5", "1 200,5", "1,200.5"])
+def test_a_right_answer_may_be_grouped_as_a_spreadsheet_does(saved):
+    assert maths.score({"answer": saved}, "\\boxed{1200.5}") and not maths.score({"answer": saved}, "\\boxed{1.2}")
