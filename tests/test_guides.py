@@ -118,7 +118,7 @@ def test_a_weekly_corpus(follow, tmp_path, monkeypatch):
     smaller = "tokenizer: {vocabulary: 300}\npublish: {checks: {min_documents: 10}}"
     printed = follow("weekly-corpus.md", LENIENT + smaller)
     assert "Published" not in printed["run"][0] and "estimated" in printed["plan"][0]
-    assert "was kept" in printed["why"][0]
+    assert Path("report.html").exists() and "was kept" in printed["why"][0]
     first, second = (manifest(f"corpora/web/{name}")["corpus"] for name in ("v0001", "v0002"))
     assert (first["counts"]["read"], second["counts"]["read"]) == (30, 40)
     assert printed["python"][0].startswith(f"{first['counts']['kept']} https://example.org/")
