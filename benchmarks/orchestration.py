@@ -4,6 +4,7 @@ python benchmarks/orchestration.py [--repeats N] [--keep WORKSPACE]
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -36,6 +37,8 @@ def main() -> None:
     direct, orchestrated = [], []
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, "direct.py")).write_text(DIRECT)
+        # As on a new machine: the first run with Prefect also makes its database from nothing.
+        os.environ["XDG_CACHE_HOME"] = folder
         run = ["run", "quickstart", "--workspace"]
         # Numba compiles on first use, which neither side should pay for.
         measured(sys.executable, script, *run, Path(folder, "warm"), "--set=pretrain=null", "--set=posttrain=null")

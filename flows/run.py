@@ -1,5 +1,6 @@
 """`herder run`, as a function."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,9 @@ from .dashboard.server import prefect_server
 from .history import RunRecord, explain
 from .job import Job, begin, recorded
 from .versions.release import NotYet
+
+# Loading these takes about as long as the server's start, so the two go on together.
+TRAINERS = {"pretrain": "..models.pretrain.loop", "sft": "..models.posttrain.sft", "dpo": "..models.posttrain.dpo"}
 
 
 def run_recipe(recipe: Recipe, workspace: Path | str, name: str = "recipe", out: Path | None = None) -> dict[str, Any]:
@@ -43,5 +47,7 @@ def run_job(job: Job) -> dict[str, Any]:
         with working_on("starting Prefect"):
             from .orchestration import orchestrate
 
+            for stage in {visit.step.stage for visit in job.steps if not visit.cached} & set(TRAINERS):
+                import_module(TRAINERS[stage], __package__)
             url = address()
         return orchestrate(job, url)

@@ -2,19 +2,17 @@
 
 import getpass
 import os
-import sqlite3
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import psutil
 
 from ...core.artifacts import digest
 from ...core.errors import UserError
-from ...core.storage import atomically, local_side, user_cache
+from ...core.storage import local_side, user_cache
+from .database import DATABASE, copy_database
 
 SHARED = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "panfs", "wekafs", "afs", "9p", "virtiofs", "fuse.")
-DATABASE = "prefect.db"
 
 
 def is_shared(path: Path) -> bool:
@@ -43,6 +41,5 @@ def prefect_home(workspace: Path) -> Path:
     home = local_folder() / f"prefect-{digest(str(usual.resolve()))}"
     # A workspace that was moved to a shared disk brings its history along.
     if (usual / DATABASE).exists() and not (home / DATABASE).exists():
-        with atomically(home / DATABASE) as partial, closing(sqlite3.connect(usual / DATABASE)) as database:
-            database.execute("vacuum into ?", [str(partial)])
+        copy_database(usual / DATABASE, home / DATABASE)
     return home

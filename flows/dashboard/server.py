@@ -1,5 +1,6 @@
 """Prefect's server: a child process that ends when its parent does, however that ends."""
 
+import gc
 import os
 import socket
 import subprocess
@@ -12,8 +13,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from ...core.errors import UserError, plain_errors
+from .database import UNFINISHED, create_database
 from .guard import Guard, is_loopback
-from .home import DATABASE, prefect_home
+from .home import prefect_home
 from .retrying import Retrying
 
 PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
@@ -111,11 +113,13 @@ def serve(host: str = "127.0.0.1", port: str | None = None) -> None:
         listener = listen(host, [0] if port is None else [int(port)] if int(port) else [USUAL_PORT, 0])
     except (OSError, OverflowError) as error:
         return print(f"The dashboard cannot listen on {host}, port {port}: {error}", file=answer)
+    # asyncio sets this only on sockets that it has made. Without it an answer's body waits 40 ms for its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    gc.disable()  # What is loaded now stays, and the collector would go through it again and again.
     import uvicorn
     from prefect.server.api.server import create_app
 
     home = Path(os.environ["PREFECT_HOME"])
-    starting, unfinished = FileLock(home / "server.lock"), home / "creating"
     reached_at = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
 
     class Server(uvicorn.Server):
@@ -123,16 +127,13 @@ def serve(host: str = "127.0.0.1", port: str | None = None) -> None:
             """systemd and Slurm signal every process at once, and the parent needs us while it stops."""
 
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-            with starting:
-                # A database that was cut off while its tables were being made has no history, and cannot be migrated.
-                for path in home.glob(f"{DATABASE}*") if unfinished.exists() else []:
-                    path.unlink()
-                if not (home / DATABASE).exists():
-                    unfinished.touch()
+            with FileLock(home / "server.lock"):
+                await create_database(home)
                 await super().startup(sockets)
-                if self.started:
-                    unfinished.unlink(missing_ok=True)
-                    print(f"http://{reached_at}:{listener.getsockname()[1]}/api", file=answer, flush=True)
+            gc.freeze()
+            gc.enable()
+            if self.started:
+                print(f"http://{reached_at}:{listener.getsockname()[1]}/api", file=answer, flush=True)
 
     app = Guard(Retrying(create_app(ephemeral=port is None, final=True)), bool(os.environ.get(PASSWORD)))
     server = Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
@@ -140,7 +141,7 @@ def serve(host: str = "127.0.0.1", port: str | None = None) -> None:
     def follow_parent() -> None:
         os.read(sys.stdin.fileno(), 1)
         server.should_exit = True
-        threading.Event().wait(0 if unfinished.exists() else 10)
+        threading.Event().wait(0 if (home / UNFINISHED).exists() else 10)
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
