@@ -81,8 +81,10 @@ class Live:
 
     def log(self, level: int, line: str) -> None:
         """A flow run's page does not show the logs of its subflows, so the whole run gets all but the details too."""
-        for place in filter(None, (self.step, self.run if level > logging.DEBUG else None)):
-            place.log(max(level, logging.INFO), line)
+        if step := self.step:
+            step.log(max(level, logging.INFO), line)
+        if level > logging.DEBUG and not (step and step.flow_run == self.run.flow_run):
+            self.run.log(level, line)
 
     def tick(self) -> None:
         now, step = time.monotonic(), self.step
