@@ -28,6 +28,8 @@ Result = TypeVar("Result")
 Job = Callable[[Hardware], Result]
 
 MAX_THRIFT = 16
+# The collector would take seconds over what the imports make.
+PROGRAM = f"import gc, sys; gc.set_threshold(100_000); from {__name__} import serve; serve(int(sys.argv[1]))"
 
 parent: Connection | None = None
 
@@ -107,7 +109,7 @@ def launch(job: Job[Result], hardware: Hardware, grouped: bool) -> list[Result]:
         for rank in range(hardware.size):
             ours, theirs = Pipe()
             with theirs:
-                command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"]
+                command = [sys.executable, "-P", "-c", PROGRAM, str(theirs.fileno())]
                 options: dict[str, Any] = {"pass_fds": [theirs.fileno()], "stdin": subprocess.DEVNULL, "stdout": 2}
                 process = subprocess.Popen(command, env=environment(rank, hardware), process_group=0, **options)
             stack.enter_context(ours)
