@@ -24,14 +24,6 @@ if __name__ == "__main__":
     with Workspace("work") as workspace:
         curate(workspace, Corpus(inputs=[sys.argv[1]]))
 """
-RUN_RECIPE = """
-import sys
-from herder.core.recipe.load import load_recipe
-from herder.flows.run import run_recipe
-
-if __name__ == "__main__":
-    run_recipe(load_recipe(sys.argv[1]), "work")
-"""
 EXTRACT_PAGE = """
 import sys
 from pathlib import Path
@@ -103,8 +95,8 @@ def texts(bench: Bench) -> Path:
     return made.documents(bench, count(bench))
 
 
-def recipe(bench: Bench, inputs: Callable[[Bench], Path] = pages) -> Path:
-    folder = inputs(bench)
+def recipe(bench: Bench) -> Path:
+    folder = pages(bench)
     return bench.once(f"{folder.name}.yaml", lambda path: path.write_text(RECIPE.format(folder)))
 
 
@@ -184,7 +176,7 @@ CASES: dict[str, Case] = {
     "`init`": init,
     "`plan` of a preset": plan_preset,
     "`plan` of a built recipe": on_pages(lambda b: herder("plan", recipe(b), "--workspace", workspace(b))),
-    "`run` of a corpus recipe": on_pages(lambda b: herder("run", recipe(b))),
+    "`run` or `run_recipe()`, of a corpus": on_pages(lambda b: herder("run", recipe(b))),
     "`run`, all cached": on_pages(lambda b: herder("run", recipe(b), "--workspace", workspace(b))),
     "`status`": on_pages(lambda b: herder("status", "--workspace", workspace(b))),
     "`report`": on_pages(lambda b: herder("report", "--workspace", workspace(b))),
@@ -200,7 +192,6 @@ CASES: dict[str, Case] = {
     "`tokenizer`": on_texts(lambda b: stage("tokenizer", texts(b))),
     "`mix`": on_pages(lambda b: stage("mix", built_corpus(b))),
     "`curate()`": on_texts(lambda b: b.script(CURATE, texts(b))),
-    "`run_recipe()`": on_texts(lambda b: b.script(RUN_RECIPE, recipe(b, texts))),
     "`extract_page()`": extract_page,
     "`why()`": on_pages(lambda b: b.script(WHY, last_url(b), built_corpus(b))),
     "`Mixture`": mixture,

@@ -24,6 +24,8 @@ class Measured(NamedTuple):
     cpu_seconds: float
     megabytes: float
     """The peak of the processes' proportional set sizes together, so shared pages count once. It is 0 if unwatched."""
+    resident_megabytes: float
+    """The same of their resident sizes, in which a shared page counts once for each."""
 
 
 class Watcher(threading.Thread):
@@ -32,7 +34,7 @@ class Watcher(threading.Thread):
     def __init__(self, root: psutil.Process) -> None:
         super().__init__(daemon=True)
         self.root, self.ended = root, threading.Event()
-        self.peak_bytes = 0
+        self.peak_bytes = self.peak_resident_bytes = 0
         self.cpu_seconds: dict[int, float] = {}
 
     def run(self) -> None:
@@ -44,13 +46,14 @@ class Watcher(threading.Thread):
             pause = (time.thread_time() - started) / WATCHING_SHARE
 
     def sample(self) -> None:
-        held = 0
+        sizes = []
         for process in [self.root, *self.root.children(recursive=True)]:
             with suppress(psutil.Error):
                 times = process.cpu_times()
                 self.cpu_seconds[process.pid] = times.user + times.system
-                held += process.memory_full_info().pss
-        self.peak_bytes = max(self.peak_bytes, held)
+                sizes.append(process.memory_full_info())
+        self.peak_bytes = max(self.peak_bytes, sum(size.pss for size in sizes))
+        self.peak_resident_bytes = max(self.peak_resident_bytes, sum(size.rss for size in sizes))
 
 
 def reaped_cpu_seconds() -> float:
@@ -73,4 +76,4 @@ def measured(*command: object, memory: bool = False, cwd: Path | None = None) ->
             sys.exit(log.read())
     # The kernel's count lacks processes that nobody waited for, and the samples lack each one's last moments.
     cpu_seconds = max(reaped_cpu_seconds() - earlier, sum(watcher.cpu_seconds.copy().values()))
-    return Measured(seconds, cpu_seconds, watcher.peak_bytes / 1e6)
+    return Measured(seconds, cpu_seconds, watcher.peak_bytes / 1e6, watcher.peak_resident_bytes / 1e6)

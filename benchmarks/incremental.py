@@ -1,6 +1,6 @@
 """A rebuild with 10% more crawl files, against a full build of the same files. Their results must be the same bytes.
 
-    python benchmarks/incremental.py TOOLS [--copies 5]
+    python benchmarks/incremental.py TOOLS [--copies 5] [--workers 2]
 
 TOOLS is the folder with `webpages.py`. Each further copy of its 2,083 pages has other words in its long sentences, so
 that it is no duplicate, and the same menus and footers, so that new files change which lines of old ones are removed.
@@ -44,7 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tools", type=Path)
     parser.add_argument("--copies", type=int, default=5, choices=range(1, len(FILLERS) + 1))
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--workers", type=int, help="by default herder chooses")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -53,7 +53,8 @@ def main() -> None:
         files = sorted((folder / "crawl").iterdir())
 
         def build(out: str, inputs: list[Path], *more: str) -> float:
-            options = ["--languages", "en", "--tokenizer", TOKENIZER, "--workers", args.workers, *more]
+            options = ["--languages", "en", "--tokenizer", TOKENIZER, *more]
+            options += ["--workers", args.workers] if args.workers else []
             return measured(HERDER, "corpus", *inputs, "--out", folder / out, *options).seconds
 
         def result(out: str) -> dict:

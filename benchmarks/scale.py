@@ -69,13 +69,9 @@ def main() -> None:
             counts = json.loads((folder / "out/manifest.json").read_text())["counts"]
         if number:
             first = first or run
-            print(
-                f"{count:,} {kind} ({size:,.0f} MB): {run.seconds:.1f} s ({run.seconds / first.seconds:.2f}×), ", end=""
-            )
-            print(
-                f"{run.megabytes:,.0f} MB ({run.megabytes / first.megabytes:.2f}×). Dropped: {counts['dropped']}",
-                flush=True,
-            )
+            time = f"{run.seconds:.1f} s ({run.seconds / first.seconds:.2f}×)"
+            memory = f"{run.resident_megabytes:,.0f} MB ({run.resident_megabytes / first.resident_megabytes:.2f}×)"
+            print(f"{count:,} {kind} ({size:,.0f} MB): {time}, {memory}. Dropped: {counts['dropped']}", flush=True)
 
 
 if __name__ == "__main__":
