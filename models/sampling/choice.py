@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,8 +15,7 @@ BLOCK = 256
 
 def sample_keys(seed: Sequence[int], prompt: list[int], k: int) -> np.ndarray:
     # NumPy would convert a list's numbers one at a time.
-    entropy: list[Any] = [*seed, np.array(prompt, np.uint32)]
-    return np.random.SeedSequence(entropy).generate_state(k, np.uint64)
+    return np.random.SeedSequence(np.array([*seed, *prompt]).astype(np.uint32)).generate_state(k, np.uint64)
 
 
 def uniforms(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
