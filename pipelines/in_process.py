@@ -7,7 +7,8 @@ from typing import Any
 from ..core.recipe.cluster import Cluster
 from ..core.storage import open_table
 
-SMALL_BYTES, SMALL_PARTS = 16_000_000, 64
+# So many bytes of pages or of text are about 6 s of work, and the start takes about 4.
+SMALL_BYTES, SMALL_PARTS = 24_000_000, 64
 
 
 def is_small(engine: Cluster, sizes: Iterable[float]) -> bool:
