@@ -1,7 +1,6 @@
 """Numba's decorators, with a cache that notices changes in other files."""
 
 from collections.abc import Callable, Iterator
-from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -12,7 +11,7 @@ from numba.extending import is_jitted
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled_in(function: FunctionType) -> Iterator[bytes]:
+def compiled_in(function: Callable[..., Any]) -> Iterator[bytes]:
     """The constants and the compiled functions that a function names, which become part of its machine code."""
     for value in map(function.__globals__.get, function.__code__.co_names):
         if value is not None and is_jitted(value):
@@ -22,12 +21,12 @@ def compiled_in(function: FunctionType) -> Iterator[bytes]:
             yield repr(np.asarray(value).tolist()).encode()
 
 
-def compiled(**options: bool) -> Callable[[Function], Function]:
+def compiled(**options: Any) -> Callable[[Function], Function]:
     """What the function calls must be defined before it."""
 
     def decorate(function: Function) -> Function:
         # Numba compares only the function's own file with its cache, whose files it names after the function.
-        function.__qualname__ += "_" + xxhash.xxh32_hexdigest(b" ".join(compiled_in(cast(FunctionType, function))))
+        function.__qualname__ += "_" + xxhash.xxh32_hexdigest(b" ".join(compiled_in(function)))
         return cast(Function, njit(cache=True, **options)(function))
 
     return decorate
