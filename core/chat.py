@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from .chat_tokens import ChatEncoder, Encoded, Script, common_length, disguise
@@ -13,6 +14,7 @@ from .tool_messages import ASK, REPLY, Message, Shown, adapt, find_shown
 BEGIN, END, PAD = "<|begin_of_text|>", "<|end_of_text|>", "<|finetune_right_pad_id|>"
 END_OF_TURN, END_OF_MESSAGE = "<|eot_id|>", "<|eom_id|>"
 CHAT_TOKENS = (PAD, "<|start_header_id|>", "<|end_header_id|>", END_OF_MESSAGE, END_OF_TURN, "<|python_tag|>")
+TURNS_AT_ONCE = 16
 
 TEMPLATE = r"""{{- bos_token }}
 {%- set system = messages[0] if messages and messages[0].role == 'system' else none %}
@@ -115,6 +117,34 @@ class ChatFormat:
         """As `script`, but a reply that later turns rewrite, to drop its reasoning say, ends a sequence of its own."""
         trained = sum(message["role"] == "assistant" for message in messages[first:])
         messages, tools = self.prepare(messages, tools)
+        if trained > TURNS_AT_ONCE and (stitched := self.stitched(messages, tools)):
+            return [Script(stitched.text, stitched.spans[-trained:])]
+        return self.marked(messages, tools, trained)
+
+    def stitched(self, messages: list[Message], tools: Any) -> Script | None:
+        """Marking renders all that comes before each reply, so a long dialog is marked a few turns at a time.
+
+        Each run of turns follows the first one. None means that the runs do not add up to the template's own text.
+        """
+        roles = [message["role"] for message in messages]
+        ends = [end for end, pair in enumerate(pairwise([*roles, "user"]), 1) if pair == ("assistant", "user")]
+        if len(ends) < 2 or "assistant" in roles[ends[-1] :]:
+            return None
+        head = messages[: ends[0]]
+        opening, *rewritten = self.marked(head, tools, roles[: ends[0]].count("assistant"))
+        texts, spans, shift = [opening.text], list(opening.spans), 0
+        for start, end in pairwise([*ends[:-1:TURNS_AT_ONCE], ends[-1]]):
+            run, *more = self.marked(head + messages[start:end], tools, roles[start:end].count("assistant"))
+            if rewritten or more or not run.text.startswith(opening.text):
+                return None
+            texts.append(run.text[len(opening.text) :])
+            spans += [(first + shift, last + shift) for first, last in run.spans]
+            shift += len(texts[-1])
+        whole = self.render(messages[: ends[-1]], tools, reply=False).rstrip()
+        return Script(whole, spans) if whole == "".join(texts) else None
+
+    def marked(self, messages: list[Message], tools: Any, trained: int) -> list[Script]:
+        """With the last so many replies trained."""
         texts, spans = [""], [list[tuple[int, int]]()]
         replies = [turn for turn, message in enumerate(messages) if message["role"] == "assistant"]
         for turn in replies[len(replies) - trained :]:

@@ -59,7 +59,7 @@ def mix(mixes: dict[str, Any]) -> Table:
     phases, supply = mixes["phases"], Counter[str]()
     for phase in phases.values():
         supply |= Counter(phase["tokens"])
-    rows = [
+    rows: list[Sequence[Cell]] = [
         (group, tokens, percent(tokens / supply.total()), *(percent(p["weights"].get(group)) for p in phases.values()))
         for group, tokens in supply.most_common()
     ]

@@ -97,6 +97,29 @@ def test_a_models_own_template_gives_transformers_text_and_trains_only_replies(e
         check_replies_follow_their_prompts(format, messages, ids, trained)
 
 
+NUMBERED = "{% for m in messages %}{{ loop.index }} {{ m.role }}: {{ m.content }}.{% endfor %}"
+
+
+@pytest.mark.parametrize("name", ["own", "smollm2", "qwen2_5", "qwen3", "numbered"])
+def test_a_long_dialog_is_marked_in_runs_of_turns_as_it_would_be_whole(examples, tokenizer_folder, name, monkeypatch):
+    template = {"own": TEMPLATE, "numbered": NUMBERED}.get(name)
+    template = template or (files("trl") / "chat_templates" / f"{name}.jinja").read_text("utf-8")
+    format = ChatFormat(AutoTokenizer.from_pretrained(tokenizer_folder, chat_template=template))
+    for chance in examples(5):
+        parts = (random_dialog(chance, PLAIN + MARKERS, tools=name == "own") for _ in range(8))
+        messages = [message for part in parts for message in part if message["role"] != "system"]
+        messages, first = (
+            [{"role": "system", "content": "Be brief."}] * chance.randrange(2) + messages,
+            chance.randrange(6),
+        )
+        monkeypatch.setattr("herder.core.chat.TURNS_AT_ONCE", 1000)
+        whole = format.scripts(messages, first=first)
+        monkeypatch.setattr("herder.core.chat.TURNS_AT_ONCE", 3)
+        assert format.scripts(messages, first=first) == whole
+        # The last two write a turn differently by its place, and so are marked whole.
+        assert bool(format.stitched(*format.prepare(messages, None))) == (name not in ("qwen3", "numbered"))
+
+
 def test_any_dialog_comes_back_from_a_csv_however_it_was_printed(examples, tmp_path):
     for chance in examples(100):
         dialogs = [random_dialog(chance, [*PLAIN, "[", "}", "array(", "nan"], tools=True) for _ in range(4)]
