@@ -92,7 +92,7 @@ def delete(entry: Entry) -> None:
 
 def forget(users: Users, left: set[str]) -> None:
     """A claim is kept while it is the last word on its job, or the only one to name an artifact."""
-    named_only_by_them = left - keys_of(users.current)
+    named_only_by_them = left - keys_of([own for own in users.current if not own.get("borrowed")])
     for claim in users.superseded:
         last_word = claim["latest"] and claim["state"] != "published"
         if not last_word and not keys_of([claim]) & named_only_by_them:
