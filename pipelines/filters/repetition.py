@@ -106,9 +106,10 @@ def repeat_grams(
 def repeated_grams(tokens: np.ndarray, sizes: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Gopher's characters in each text's top 2- to 4-gram, and in its duplicate 5- to 10-grams."""
     found = np.zeros((len(bounds) - 1, LONGEST - 1), np.int64)
-    tables = (np.empty(6 * longest_run(bounds), kind) for kind in (np.uint64, np.int32))
-    lists = (np.empty(longest_run(bounds), kind) for kind in (np.int64, np.uint64, np.uint64))
-    repeat_grams(tokens, sizes, bounds, *tables, *lists, found)
+    most = longest_run(bounds)
+    space, count_space = np.empty(6 * most, np.uint64), np.empty(6 * most, np.int32)
+    places, grams, slots = np.empty(most, np.int64), np.empty(most, np.uint64), np.empty(most, np.uint64)
+    repeat_grams(tokens, sizes, bounds, space, count_space, places, grams, slots, found)
     return found
 
 
