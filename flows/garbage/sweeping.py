@@ -37,18 +37,18 @@ def collect(root: Path, shown: dict[str, Any]) -> dict[str, Any]:
 
 def describe(root: Path, garbage: list[Entry], entries: list[Entry], users: Users) -> dict[str, Any]:
     links = Counter[tuple[int, int]]()
-    listed = [{"stage": own.stage, "key": own.key, "made": own.made, "bytes": freed(own, links)} for own in garbage]
+    sizes = {entry: freed(entry, links) for entry in garbage}
+    listed = [{"stage": own.stage, "key": own.key, "made": own.made, "bytes": size} for own, size in sizes.items()]
     doubtful = {*unrecorded(entries, users), *(entry for entry in entries if entry.stage == TEXT)}
     notices = list(users.notices)
     if earlier := sum(bool(entry.made) and not entry.claimable for entry in doubtful):
         notices.append(f"{earlier:,} artifact(s) are always kept: an earlier herder made them, and noted no use.")
     if linked := sum(map(is_linked, entries)):
         notices.append(f"{linked:,} artifact(s) are kept because they lie behind a symbolic link.")
-    total = sum(own["bytes"] for own in listed)
     return {
         "workspace": scrub(str(root)),
         "garbage": listed,
-        "bytes": total,
+        "bytes": sum(sizes.values()),
         "kept": len(entries) - len(garbage),
         "notices": notices,
     }
