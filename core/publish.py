@@ -1,6 +1,7 @@
 """Put results in the folder that a user names, without touching any file that is not herder's."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from .claims import names_for, note_output, places_of
 from .errors import UserError
 from .files.remote import stat_of
 from .manifests import MANIFEST, damage_in, file_digest, refuse_newer
+from .progress import announce
 from .storage import (
     copy_file,
     file_sizes,
@@ -87,8 +89,19 @@ def version_of(path: Path) -> str:
 def check_ours(out: Path, names: Iterable[str], ours: dict[str, list[Stamp]]) -> None:
     for name in names:
         if (path := out / name).is_file() and path.name not in LITTER and not matches(path, ours.get(name, [])):
+            if name in ours and not is_remote(path) and path.stat().st_nlink > 1:
+                set_aside(out, name)
+                continue
             cause = "has been changed since herder wrote it" if name in ours else "is not herder's"
             raise UserError(f"{out} holds {name}, which {cause}. Move it, or name a new or empty folder.")
+
+
+def set_aside(out: Path, name: str) -> None:
+    """A linked file is damaged along with its artifact. It may also have been edited, so it is not deleted."""
+    aside = out / PRIVATE / "changed" / f"{datetime.now(UTC):%Y%m%d-%H%M%S.%f}" / name
+    make_folder(aside.parent)
+    (out / name).rename(aside)
+    announce(name, f"is not as it was written, and is made again. The changed file is now {aside}")
 
 
 def publish(out: Path, manifest: dict[str, Any], sources: dict[str, Path], workspace: Path | None = None) -> None:

@@ -79,6 +79,17 @@ def test_with_nothing_new_nothing_is_built_or_published(weekly):
     assert "version" not in weekly.run("corpus.limit=15") and weekly.versions() == ["v0001"]
 
 
+def test_a_shard_that_is_damaged_in_a_version_and_its_artifact_alike_is_rebuilt(weekly, monkeypatch):
+    monkeypatch.setattr("herder.core.storage.LINK_BYTES", 2000)
+    weekly.run()
+    [shard] = weekly.shelf.glob("v0001/documents/*.parquet")
+    whole = shard.read_bytes()
+    assert shard.stat().st_nlink > 2
+    os.truncate(shard, 100)
+    assert not weekly.run()["version"]["new"] and shard.read_bytes() == whole
+    assert [path.stat().st_size for path in weekly.shelf.glob("v0001/.herder/changed/*/documents/*")] == [100]
+
+
 def test_a_file_that_is_being_written_waits_for_the_next_build(weekly):
     for name in ("stalled.jsonl", "growing.jsonl", "named.jsonl.part", "fresh.jsonl"):
         weekly.add(name, 5)
