@@ -37,14 +37,8 @@ def collect(root: Path, shown: dict[str, Any]) -> dict[str, Any]:
 
 def describe(root: Path, garbage: list[Entry], entries: list[Entry], users: Users) -> dict[str, Any]:
     links = Counter[tuple[int, int]]()
-<<<<<<< HEAD
-    listed: list[dict[str, Any]] = [
-        {"stage": own.stage, "key": own.key, "made": own.made, "bytes": freed(own, links)} for own in garbage
-    ]
-=======
     sizes = {entry: freed(entry, links) for entry in garbage}
     listed = [{"stage": own.stage, "key": own.key, "made": own.made, "bytes": size} for own, size in sizes.items()]
->>>>>>> s4-faults
     doubtful = {*unrecorded(entries, users), *(entry for entry in entries if entry.stage == TEXT)}
     notices = list(users.notices)
     if earlier := sum(bool(entry.made) and not entry.claimable for entry in doubtful):
