@@ -118,11 +118,14 @@ def find_model(name: str | Path, part: str = "model") -> Source:
             raise UserError(f"{name} is not a {part}: it has no {needed}.")
         return source
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HFValidationError
     from huggingface_hub.utils import disable_progress_bars
 
     disable_progress_bars()
     try:
         commit = Path(hf_hub_download(str(name), needed)).parent.name
+    except HFValidationError:
+        raise UserError(f'"{name}" is not a folder, nor could it be a name on the Hugging Face hub.') from None
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise UserError(
