@@ -9,6 +9,7 @@ from ..core.publish import claim
 from ..core.recipe.dialogs import Curation
 from ..core.recipe.posttrain import Posttrain
 from ..core.recipe.schema import Recipe
+from ..core.recipe.unattended import Follow
 from ..core.storage import place
 from ..flows.run import run_recipe
 from ..models.curate.stages import curate_dialogs
@@ -26,7 +27,7 @@ def posttrain_command(options: Namespace) -> None:
     keep_inputs(options)
     settings = {name: getattr(options, name) for name in ("model", "dialogs", "prompts", "rule", "limit")}
     recipe = recipe_with(options, settings | {"preferences.files": options.data})
-    recipe = recipe.model_copy(update={"corpus": None, "pretrain": None})
+    recipe = recipe.model_copy(update={"corpus": None, "pretrain": None, "follow": Follow(labels=recipe.follow.labels)})
     out = place(options.out)
     summary = run_recipe(recipe, options.workspace or claim(out), out.name, out)
     report(options, summary, lambda _: display.summary(summary, options.out, None))

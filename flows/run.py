@@ -21,6 +21,7 @@ def run_recipe(recipe: Recipe, workspace: Path | str, name: str = "recipe", out:
     root = place(workspace)
     record = RunRecord(local_side(root), name)
     try:
+        recipe.require_all()  # Before a workspace is made.
         with recorded(root, record, out) as out:
             try:
                 with begin(recipe, root, record, out) as job:

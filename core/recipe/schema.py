@@ -84,12 +84,8 @@ class Recipe(Section):
             needs.append("corpus.inputs: the crawl or the documents")
         if self.follow.labels and not self.posttrain:
             needs.append("posttrain: the model that follow.labels is for")
-        if (
-            self.publish
-            and self.publish.checks
-            and self.publish.checks.min_tokens
-            and not (self.tokenizer or self.pretrain)
-        ):
+        checks = self.publish.checks if self.publish and self.corpus else None
+        if checks and checks.min_tokens and not (self.tokenizer or self.pretrain):
             needs.append("tokenizer: publish.checks.min_tokens has no tokens to count")
         if post := self.posttrain:
             if not (post.model or self.pretrain):

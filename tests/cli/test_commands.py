@@ -26,7 +26,7 @@ def test_mistakes_are_one_message(herder):
     herder("plan", "quikstart", fails="quickstart")
     herder("plan", "quickstart", "--set", "seed", fails="key=value")
     herder("run", "quickstart", "--set", "corpus.inputs=nowhere", fails="nowhere matches no file")
-    herder("extract", "recipe.yaml", "--out", ".", fails="recipe.yaml, which is not herder's")
+    herder("extract", "recipe.yaml", "--out", ".", fails="which is not herder's")
     herder("chat", ".", fails="is not a model")
     herder("pretrain", ".", "--out", "out", fails="holds no token shards")
     herder("status", fails="no workspace")

@@ -110,5 +110,5 @@ def test_a_round_waits_for_people_through_a_restart_and_goes_on_with_their_label
     assert found[pairs[0]["prompt"][0]["content"], pairs[0]["b"]]["strength"] == "significantly_better"
     assert found[pairs[1]["prompt"][0]["content"], pairs[1]["a"]]["edited"][0]["content"] == "1. tab"
     assert (pairs[3]["prompt"][0]["content"], pairs[3]["b"]) in found
-    assert {state for _, state in flow_states(workspace)} == {"Completed", "Crashed"}
+    assert {state for _, state in flow_states(workspace)} == {"Completed", "Cached", "Crashed"}
     assert json.loads(project.run("annotate", "out", "--labels", str(sheet), "--json")[0])["unlabelled"] == 0

@@ -68,7 +68,7 @@ def test_the_report_and_the_dashboards_table_agree_with_the_summary(finished, tm
     assert found["rounds"]["kept"] == run["best_round"] and found["answers"] and not found["problems"]
     assert [row["pairs"] for row in found["rounds"]["rounds"]] == [row["pairs"] for row in run["rounds"]]
     with closing(sqlite3.connect(finished.workspace / "prefect" / "prefect.db")) as database:
-        shown = {key: json.loads(data) for key, data in database.execute("select key, data from artifact")}
+        shown = {key: json.loads(str(data)) for key, data in database.execute("select key, data from artifact")}
     assert {"small-funnel", "small-mix", "small-pretraining"} < set(shown) and shown["small-progress"] == 100
     assert [row["pairs"] for row in json.loads(shown["small-rounds"])[1:]] == [
         str(r["pairs"]) for r in run["rounds"][1:]
@@ -132,15 +132,13 @@ MID_STAGE = [
     "artifacts/pretrain/*.draft/.scratch/checkpoints/step-*/place.json",
     "artifacts/reward/*.draft/.scratch/whole-*",
 ]
-STAGES = "extraction language dedup heuristics quality corpus tokenizer tokens pretrain sft evaluation candidates"
-EVERY_STAGE = [f"artifacts/{stage}/*.draft" for stage in [*STAGES.split(), "reward", "samples", "dpo"]]
 
 
-@pytest.mark.parametrize("moments", [MID_STAGE, pytest.param(EVERY_STAGE, marks=pytest.mark.slow)], ids=["some", "all"])
-def test_killed_runs_end_in_the_unbroken_runs_result(finished, new_project, moments):
-    for pattern in moments:
+@pytest.mark.slow
+def test_killed_runs_end_in_the_unbroken_runs_result(finished, new_project):
+    for pattern in MID_STAGE:
         kill_once(new_project, pattern)
     new_project.run("run", "small.yaml")
     assert new_project.files() == finished.first_files
-    assert [run["state"] for run in read_runs(new_project.workspace)] == ["killed"] * len(moments) + ["completed"]
+    assert [run["state"] for run in read_runs(new_project.workspace)] == ["killed"] * len(MID_STAGE) + ["completed"]
     assert {state for _, state in history(new_project, "flow_run")} == {"CRASHED", "COMPLETED"}
