@@ -64,9 +64,8 @@ class Deployment:
 
     def tell(self, flow: Flow, flow_run: Any, state: State) -> None:
         if not stopping.is_set():
-            cause = (
-                (state.message or "").removeprefix("Flow run encountered an exception: ").removeprefix("UserError: ")
-            )
+            cause = (state.message or "").removeprefix("Flow run encountered an exception: ")
+            cause = cause.removeprefix("UserError: ")
             announce(self.name, f"failed: {cause}")
             notify(self.blocks(), self.name, cause)
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from prefect.client.schemas.filters import FlowFilter, FlowFilterName, FlowRunFi
 from prefect.client.schemas.objects import FlowRun
 from prefect.runner import Runner
 from prefect.schedules import Cron
+from prefect.states import Crashed
 
 from ..core.errors import UserError
 from ..core.progress import announce
@@ -52,29 +53,20 @@ class Scheduler:
             runner = Runner("herder", POLL_SECONDS, POLL_SECONDS, pause_on_shutdown=not self.own_server)
             self.ids = {deploy(runner, deployment): deployment for deployment in self.deployments}
             if self.own_server:
-                self.pause_others(client)
-            # Under nohup, a closed terminal is to stop nothing.
-            heeded = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (
-                signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
-            )
-            usual = {kind: signal.signal(kind, partial(stop, runner)) for kind in heeded}
-            stopping.clear()
-            try:
-                recipes = {
-                    own.name: own.recipe.schedule.model_dump() | own.recipe.follow.model_dump()
-                    for own in self.deployments
-                }
+                self.tidy(client)
+            recipes = {own.name: dict(own.recipe.schedule) | dict(own.recipe.follow) for own in self.deployments}
+            with stopping_on_signals(runner):
                 ready({"dashboard": url.removesuffix("/api") if self.own_server else None, "recipes": recipes})
                 asyncio.run(self.keep_going(runner, client))
-            finally:
-                for kind, handler in usual.items():
-                    signal.signal(kind, handler)
 
-    def pause_others(self, client: SyncPrefectClient) -> None:
-        """Nothing would run the recipes that were served before, and their runs would pile up."""
-        for other in client.read_deployments(flow_filter=FlowFilter(name=FlowFilterName(any_=["recipe"]))):
-            if other.id not in self.ids:
-                client.pause_deployment(other.id)
+    def tidy(self, client: SyncPrefectClient) -> None:
+        """What the last `herder serve` left: runs that ended with it, and recipes that nothing would now run."""
+        for deployment in client.read_deployments(flow_filter=FlowFilter(name=FlowFilterName(any_=["recipe"]))):
+            for run in open_runs(client, deployment.id):
+                if run.state_type != "SCHEDULED":
+                    client.set_flow_run_state(run.id, Crashed(message="`herder serve` was killed."), force=True)
+            if deployment.id not in self.ids:
+                client.pause_deployment(deployment.id)
 
     async def keep_going(self, runner: Runner, client: SyncPrefectClient) -> None:
         running = asyncio.create_task(runner.start())
@@ -116,6 +108,20 @@ def stop(runner: Runner, *_: object) -> None:
     if not stopping.is_set():
         stopping.set()
         runner.handle_sigterm()
+
+
+@contextmanager
+def stopping_on_signals(runner: Runner) -> Iterator[None]:
+    heeded = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        heeded.append(signal.SIGHUP)
+    stopping.clear()
+    usual = {kind: signal.signal(kind, partial(stop, runner)) for kind in heeded}
+    try:
+        yield
+    finally:
+        for kind, handler in usual.items():
+            signal.signal(kind, handler)
 
 
 def deploy(runner: Runner, deployment: Deployment) -> UUID:

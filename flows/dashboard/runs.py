@@ -14,6 +14,7 @@ from prefect.states import Crashed, State
 from ...core.progress import announce
 
 RECORDING_SECONDS = 60
+CLOSED_RUNS = 20
 # Prefect also records each subflow as a task run, so steps have a tag of their own.
 STEP = "step"
 UNFINISHED = ["PENDING", "RUNNING", "PAUSED"]
@@ -46,10 +47,10 @@ def close_run(client: SyncPrefectClient, run: str, states: list[str], state: Sta
 
 
 def close_killed_runs(client: SyncPrefectClient, records: list[dict[str, Any]]) -> None:
-    """A killed process could not report its own end."""
-    for record in records:
-        if record["state"] == "killed":
-            close_run(client, record["id"], [*UNFINISHED, "CANCELLING"], Crashed(message="The process was killed."))
+    """A killed process could not report its own end, and nor could one that had lost its server."""
+    for record in [own for own in records if own["state"] in ("killed", "interrupted")][-CLOSED_RUNS:]:
+        crashed: State = Crashed(message=f"The process was {record['state']}.")
+        close_run(client, record["id"], [*UNFINISHED, "CANCELLING"], crashed)
 
 
 def await_history(client: SyncPrefectClient, run: str, steps: int) -> None:

@@ -316,6 +316,31 @@ def test_sigterm_to_every_process_at_once_is_no_failure(new_project, write_pages
 
 
 @pytest.mark.slow
+def test_a_run_that_ended_with_a_killed_dashboard_is_closed_by_the_next(new_project, write_pages):
+    for name, text in {"weekly.yaml": WEEKLY, "own.py": FILTER, "hold": ""}.items():
+        (new_project.folder / name).write_text(text)
+    write_pages(new_project.folder / "crawl/first.jsonl")
+
+    def serve():
+        process = new_project.start("serve", "weekly.yaml", "--json")
+        return process, httpx.Client(base_url=json.loads(process.stdout.readline())["dashboard"] + "/api", timeout=60)
+
+    process, api = serve()
+    deployment = api.get("/deployments/name/recipe/weekly").json()["id"]
+    run = api.post(f"/deployments/{deployment}/create_flow_run", json={}).json()
+    eventually((new_project.folder / "held").exists)
+    processes = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    assert not survivors(processes, 45)
+    process, api = serve()
+    try:
+        assert api.get(f"/flow_runs/{run['id']}").json()["state_name"] == "Crashed"
+    finally:
+        process.terminate()
+        process.communicate()
+
+
+@pytest.mark.slow
 def test_with_a_password_the_api_answers_only_those_who_have_it(new_project):
     process = new_project.start("serve", "--json", PREFECT_SERVER_API_AUTH_STRING=":".join(PASSWORD))
     try:
