@@ -329,9 +329,13 @@ def test_a_run_that_ended_with_a_killed_dashboard_is_closed_by_the_next(new_proj
     deployment = api.get("/deployments/name/recipe/weekly").json()["id"]
     run = api.post(f"/deployments/{deployment}/create_flow_run", json={}).json()
     eventually((new_project.folder / "held").exists)
+    time.sleep(0.5)
     processes = psutil.Process(process.pid).children(recursive=True)
+    [filters_own] = [own for own in processes if own.name() == "sleep"]
     process.kill()
-    assert not survivors(processes, 45)
+    assert not survivors(set(processes) - {filters_own}, 45)
+    with suppress(psutil.NoSuchProcess):
+        filters_own.kill()
     process, api = serve()
     try:
         assert api.get(f"/flow_runs/{run['id']}").json()["state_name"] == "Crashed"
