@@ -30,7 +30,7 @@ from .recipe import Result
 from .summary import summarise, summarise_round
 
 Value = TypeVar("Value")
-TICK_SECONDS = 1
+TICK_SECONDS = 2
 
 
 class Orchestrated(Workspace):

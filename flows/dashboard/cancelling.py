@@ -15,7 +15,7 @@ from ...core.progress import announce
 from ..history import RunRecord
 from .runs import UNFINISHED, close_run, flow_runs
 
-GRACE_SECONDS = 4
+GRACE_SECONDS = 3
 STOPPED = 130
 
 
