@@ -29,7 +29,8 @@ def test_mistakes_are_one_message(herder):
     herder("extract", "recipe.yaml", "--out", ".", fails="which is not herder's")
     herder("chat", ".", fails="is not a model")
     herder("pretrain", ".", "--out", "out", fails="holds no token shards")
-    herder("status", fails="no workspace")
+    herder("status", "--workspace", "elsewhere", fails="no workspace")
+    assert [run["state"] for run in herder("status")["runs"]] == ["failed"]
 
 
 def test_each_corpus_stage_runs_alone(herder):

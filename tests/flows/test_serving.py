@@ -232,6 +232,7 @@ def test_cancel_stops_every_child_within_ten_seconds_and_the_run_resumes(served,
     eventually(lambda: states_of(served, run) == {"Completed", "Cancelled"}, 20)
 
     (served.project.folder / "hold").unlink()
+    time.sleep(4)  # Prefect's runner looks every 3 s whether the process has ended, and then sets Cancelled once more.
     retry = {"state": {"type": "SCHEDULED", "name": "AwaitingRetry"}}
     served.api.post(f"/flow_runs/{run['id']}/set_state", json=retry).raise_for_status()
     eventually(lambda: served.runs("Published", id={"any_": [run["id"]]}))
