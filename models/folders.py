@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceC
 from ..core import chat
 from ..core.artifacts import Source
 from ..core.errors import UserError
-from .architecture import context_length, end_tokens
+from .architecture import context_length, end_tokens, keep_lower_layers
 
 CARD = """---
 library_name: transformers
@@ -56,16 +56,34 @@ def is_reward_model(source: Source) -> bool:
     return any("SequenceClassification" in name for name in read_config(source).architectures or [])
 
 
-def load_reward_model(source: Source, device: str, trained: bool, dtype: torch.dtype = torch.float32) -> Loaded:
+def load_reward_model(
+    source: Source, device: str, trained: bool, dtype: torch.dtype = torch.float32, depth: float = 1
+) -> Loaded:
     """A model that is not `trained` yet gets a new head, from torch's random state."""
     if trained and not is_reward_model(source):
         raise UserError(f"{source.path} is not a reward model. `herder reward` trains one.")
-    options = {} if trained else {"num_labels": 1}
-    loaded = load(source, device, AutoModelForSequenceClassification, dtype=dtype, **options)
+    config = read_config(source)
+    if not trained:
+        config.num_labels = 1
+    # One that has been cut before, or trained as a whole, has its best layer last.
+    if depth < 1 and not is_reward_model(source):
+        keep_lower_layers(config, depth)
+    loaded = load(source, device, AutoModelForSequenceClassification, dtype=dtype, config=config)
     if trained and loaded.format.taught:
         raise UserError(f"{source.path} has no chat template, so the form in which it reads dialogs is not known.")
     if not hasattr(loaded.model, "score") or loaded.model.config.num_labels != 1:
         raise UserError(f"{source.path} cannot be a reward model: it takes a decoder with one score for each token.")
+    return loaded
+
+
+def start_reward_model(source: Source, depth: float = 1, dtype: torch.dtype = torch.float32) -> Loaded:
+    """A stock classifier reads the last token that is not padding, so padding must not be what ends a dialog."""
+    model, format = loaded = load_reward_model(source, "cpu", trained=False, dtype=dtype, depth=depth)
+    if format.tokenizer.pad_token_id in (None, format.whole([chat.ASK, chat.REPLY])[-1]):
+        format.tokenizer.add_special_tokens({"pad_token": chat.PAD})
+        if len(format.tokenizer) > model.get_input_embeddings().num_embeddings:
+            model.resize_token_embeddings(len(format.tokenizer), mean_resizing=False)
+    model.config.get_text_config().pad_token_id = format.tokenizer.pad_token_id
     return loaded
 
 

@@ -1,7 +1,7 @@
 """The prefix batch: one row in which each prompt stands once, and a response sees only its prompt and itself."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -114,16 +114,28 @@ def token_log_probs(model: Any, batch: PrefixBatch) -> Tensor:
     return log_probs_of(token_logits(model, batch), batch.targets)
 
 
-def rewards(model: Any, batch: PrefixBatch) -> Tensor:
-    """Each response's score, read at its last token. The model's own pooling would look for padding."""
-    scores: list[Tensor] = []
+def at_ends(model: Any, batch: PrefixBatch, read: Callable[[Any, Tensor], Tensor]) -> Tensor:
+    """`read` gets a reward model's head, and its input at each response's last token.
 
-    def read(head: Any, inputs: tuple[Tensor], _: Tensor) -> None:
-        # In bf16 a score has under three digits, and close ones would tie.
-        last = inputs[0].flatten(0, 1).index_select(0, batch.ends).float()
-        weight = head.weight.float()
-        scores.append((last * weight).sum(-1) + (0 if head.bias is None else head.bias))
+    The model's own pooling would look for padding.
+    """
+    found: list[Tensor] = []
 
-    with taking_batches(model), unwrapped(model).score.register_forward_hook(read):
+    def hook(head: Any, inputs: tuple[Tensor], _: Tensor) -> None:
+        found.append(read(head, inputs[0].flatten(0, 1).index_select(0, batch.ends).float()))
+
+    with taking_batches(model), unwrapped(model).score.register_forward_hook(hook):
         model(**batch.inputs)
-    return scores[0]
+    return found[0]
+
+
+def last_states(model: Any, batch: PrefixBatch) -> Tensor:
+    return at_ends(model, batch, lambda _, last: last)
+
+
+def rewards(model: Any, batch: PrefixBatch) -> Tensor:
+    def score(head: Any, last: Tensor) -> Tensor:
+        # In bf16 a score has under three digits, and close ones would tie.
+        return (last * head.weight.float()).sum(-1) + (0 if head.bias is None else head.bias)
+
+    return at_ends(model, batch, score)

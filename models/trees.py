@@ -35,3 +35,15 @@ def grow_tree(dialogs: Sequence[Encoded]) -> Tree:
     shared = common_length(*(own.ids[:untrained] for own in dialogs))
     responses = [Response(array("i", ids[shared:]), array("b", bytes(trained[shared:]))) for ids, trained in dialogs]
     return Tree(array("i", dialogs[0].ids[:shared]), responses)
+
+
+def split_tree(tree: Tree, tokens: int) -> list[Tree]:
+    """Many long responses would outgrow a pass of so many tokens, so the prompt stands in several trees."""
+    pieces, room = list[Tree](), 0
+    for response in tree.responses:
+        if not pieces or len(response.ids) > room:
+            pieces.append(Tree(tree.prompt, []))
+            room = max(tokens, 4 * len(tree.prompt))
+        pieces[-1].responses.append(response)
+        room -= len(response.ids)
+    return pieces

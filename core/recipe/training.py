@@ -56,12 +56,25 @@ class Training(Section):
         return [own.changed_by(variant) for own, variant in zip(drawn, self.variants, strict=True)] or [plain]
 
 
-class Ranking(Training):
+class Pairwise(Training):
     min_strength: Strength = "better"
     """Pairs graded as closer than this are dropped. Ungraded pairs are kept."""
 
 
-class Dpo(Ranking):
+class Ranking(Pairwise):
+    head_only: bool = False
+    """Leave the model frozen, and [fit only its head](training.md#a-head-alone)."""
+    head_depth: Annotated[float, Field(gt=0, le=1)] = 0.67
+    """With `head_only`, the share of the layers that are kept under the head."""
+
+    @property
+    def idle(self) -> tuple[str, ...]:
+        """The settings that have no effect on this kind of fit."""
+        stepwise = ("learning_rate", "epochs", "steps", "batch_size", "warmup", "lora", "trl")
+        return stepwise if self.head_only else ("head_only", "head_depth")
+
+
+class Dpo(Pairwise):
     beta: Positive = 0.1
     nll_weight: Annotated[float, Field(ge=0)] = 0.2
     """The weight of the chosen response's negative log-likelihood."""

@@ -10,7 +10,7 @@ from ...core.chat_tokens import Encoded, Script
 from ...core.dialogs import RANKS, Row, is_strong
 from ...core.documents import Counts, tally
 from ...core.errors import UserError
-from ...core.recipe.training import Ranking, Training
+from ...core.recipe.training import Pairwise, Training
 from ...core.tool_messages import Message
 from ..trees import Tree, grow_tree
 
@@ -69,7 +69,7 @@ def encode_rankings(
 ) -> Examples:
     """Responses stand best first. With no `config`, pairs of any strength are kept."""
     decided = [row for row in rows if not row.get("tied")]
-    strong = [row for row in decided if not isinstance(config, Ranking) or is_strong(row, config.min_strength)]
+    strong = [row for row in decided if not isinstance(config, Pairwise) or is_strong(row, config.min_strength)]
     trees = map(without_repeats, grow(format, ((row, [row[rank] for rank in RANKS if rank in row]) for row in strong)))
     distinct = [tree for tree in trees if len(tree.responses) > 1]
     dropped = Counter(tied=len(rows) - len(decided), too_close=len(decided) - len(strong))

@@ -17,8 +17,9 @@ from ..hardware import Hardware
 from ..memory import inference_tokens
 from ..prefix import PrefixBatch, cut_passes, pack, rewards, token_log_probs
 from ..ranks import counting, spread
-from ..trees import Response, Tree
+from ..trees import Response, Tree, split_tree
 from .encoding import Answers, encode_dialogs, encode_rankings, encode_scored_rankings, scored_trees
+from .logistic import share_positive
 
 
 def ranked_pairs(trees: Sequence[Tree]) -> tuple[list[int], list[int]]:
@@ -31,17 +32,27 @@ def ranked_pairs(trees: Sequence[Tree]) -> tuple[list[int], list[int]]:
 
 
 def accuracy(trees: Sequence[Tree], scores: Tensor) -> float:
-    """A tie counts as half."""
     better, worse = ranked_pairs(trees)
-    return ((scores[better] - scores[worse]).sign().mean().item() + 1) / 2
+    return share_positive(scores[better] - scores[worse])
+
+
+def ranking_summary(measured: dict[str, float], trees: Sequence[Tree]) -> dict[str, float]:
+    """A reward model's accuracy and loss on these rankings, beside that of always choosing the longer response."""
+    lengths = torch.tensor([float(len(response.ids)) for tree in trees for response in tree.responses])
+    longer_wins = accuracy(trees, lengths)
+    return {"accuracy": measured["accuracy"], "longer_wins": longer_wins, "validation_loss": measured["loss"]}
 
 
 @torch.inference_mode()
 def measure_trees(
-    model: Any, trees: Sequence[Tree], hardware: Hardware, measure: Callable[[Any, PrefixBatch], Tensor]
+    model: Any,
+    trees: Sequence[Tree],
+    hardware: Hardware,
+    measure: Callable[[Any, PrefixBatch], Tensor],
+    update: Callable[[int], None] | None = None,
 ) -> Tensor:
-    """One number for each response, in order."""
-    update, values = counting("scoring", len(trees)), dict[int, Tensor]()
+    """What `measure` gives for each response, in order. `update` is told how many trees are done."""
+    update, values = update or counting("scoring", len(trees)), dict[int, Tensor]()
     for part in filter(None, cut_passes(model, trees, inference_tokens(model, hardware))):
         measured = measure(model, pack(model, [trees[number] for number in part]))
         values.update(zip(part, measured.split([len(trees[number].responses) for number in part]), strict=True))
@@ -93,15 +104,9 @@ def score_with(loaded: Loaded, work: list[tuple[Row, Answers]], hardware: Hardwa
     pieces, fits = list[Tree](), list[list[bool]]()
     for prompt, responses in scored_trees(loaded.format, work):
         fits.append([len(prompt) + len(response.ids) <= loaded.context for response in responses])
-        room = 0
-        for ids, _ in compress(responses, fits[-1]):
-            if len(ids) > room:  # Many long responses would outgrow a pass, so the prompt stands in several.
-                pieces.append(Tree(prompt, []))
-                room = max(tokens, 4 * len(prompt))
-            # A reward model from elsewhere may pad with its end-of-turn token, and so was trained to skip that.
-            ids = ids[:-1] if ids[-1] == padding else ids
-            pieces[-1].responses.append(Response(ids, array("b", bytes(len(ids)))))
-            room -= len(ids)
+        # A reward model from elsewhere may pad with its end-of-turn token, and so was trained to skip that.
+        read = [ids[:-1] if ids[-1] == padding else ids for ids, _ in compress(responses, fits[-1])]
+        pieces += split_tree(Tree(prompt, [Response(ids, array("b", bytes(len(ids)))) for ids in read]), tokens)
     scores = iter(measure_trees(loaded.model, pieces, hardware, rewards).tolist())
     return [[next(scores) if flag else None for flag in flags] for flags in fits]
 

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from ....core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ....core.batches import rows_of
 from ....core.documents import add_counts, tally
 from ....core.errors import UserError
+from ....core.progress import announce
 from ....core.recipe.training import Dpo, Ranking, Training
 from ....core.workspace import Workspace
 from ...hardware import Hardware
@@ -19,16 +20,21 @@ if TYPE_CHECKING:
     from ..training import Job
 
 
-def fit(kind: Any, job: "Job", hardware: Hardware) -> Outcome:
+def with_trainer(kind: Any, job: "Job", hardware: Hardware) -> Outcome:
     """`kind` is the trainer's class."""
     from ...ranks import spread
     from ..training import train
 
+    return spread(partial(train, kind, job), job.start, hardware, grouped=True)[0]
+
+
+def fit(learn: Callable[["Job", Hardware], Outcome], job: "Job", hardware: Hardware) -> Outcome:
+    """On the job's share of its rows."""
     given = len(job.rows)
     if job.config.share < 1 or job.config.draw:
         chance = random.Random(f"rows {job.seed} {job.config.draw}")
         job = job._replace(rows=chance.sample(job.rows, math.ceil(job.config.share * given)))
-    outcome = spread(partial(train, kind, job), job.start, hardware, grouped=True)[0]
+    outcome = learn(job, hardware)
     outcome["counts"] = add_counts([outcome["counts"], tally(0, {"not_drawn": given - len(job.rows)})])
     return outcome
 
@@ -37,17 +43,24 @@ def train_reward_model(
     workspace: Workspace, config: Ranking, base: Source, preferences: Sequence[Artifact], seed: int = 0
 ) -> Artifact:
     """It learns from all the preferences, and is measured on the validation pairs of the last."""
-    step, hardware = model_step(
-        workspace, "reward", config.keyed() | {"seed": seed}, model=base, data=list(preferences)
-    )
+    settings = config.keyed(*config.idle) | {"seed": seed}
+    step, hardware = model_step(workspace, "reward", settings, model=base, data=list(preferences))
 
     def work(draft: Draft) -> Outcome:
-        from ..reward import Reward
         from ..training import Job
 
+        if unused := [name for name in config.idle if getattr(config, name) != getattr(Ranking(), name)]:
+            announce(", ".join(unused), f"will have no effect, since head_only is {str(config.head_only).lower()}")
         rows = rows_of(preferences, "preferences")
         checks = rows_of(preferences[-1:], "validation")
-        return fit(Reward, Job(draft, base, rows, checks, config, seed, workspace.artifacts), hardware)
+        job = Job(draft, base, rows, checks, config, seed, workspace.artifacts)
+        if config.head_only:
+            from ..head import fit_head
+
+            return fit(fit_head, job, hardware)
+        from ..reward import Reward
+
+        return fit(partial(with_trainer, Reward), job, hardware)
 
     return workspace.build("reward model", step, work)
 
@@ -73,8 +86,8 @@ def finetune(
 
         steps = sum(stage.metrics["steps"] for stage in as_long_as) or config.steps
         rows, checks = rows_of(dialogs, "dialogs"), rows_of(dialogs[:1], "validation")
-        lasting = config.model_copy(update={"steps": steps})
-        return fit(Sft, Job(draft, base, rows, checks, lasting, seed, workspace.artifacts), hardware)
+        job = Job(draft, base, rows, checks, config.model_copy(update={"steps": steps}), seed, workspace.artifacts)
+        return fit(partial(with_trainer, Sft), job, hardware)
 
     return workspace.build("SFT", step, work)
 
@@ -92,7 +105,8 @@ def align(
 
         rows = rows_of([preferences], "preferences")
         checks = rows_of([preferences], "validation") if validate else []
-        return fit(Trainer, Job(draft, model, rows, checks, config, seed, workspace.artifacts), hardware)
+        job = Job(draft, model, rows, checks, config, seed, workspace.artifacts)
+        return fit(partial(with_trainer, Trainer), job, hardware)
 
     return workspace.build("DPO", step, work)
 
