@@ -57,7 +57,8 @@ def run_command(options: Namespace) -> None:
 
 
 def status_command(options: Namespace) -> None:
-    from ..flows.history import read_runs, take_stock
+    from ..flows.garbage.inventory import take_stock
+    from ..flows.history import read_runs
 
     root = workspace_of(options)
     if not root.is_dir():

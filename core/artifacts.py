@@ -14,8 +14,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypedDict
 
-from filelock import Timeout
-
 from .documents import Counts
 from .manifests import FORMAT, MANIFEST, REREAD_BYTES, checksums_of, damage_in, read_manifest
 from .manifests import file_digest as file_digest
@@ -29,6 +27,7 @@ from .storage import (
     read_each,
     read_json,
     remove_folder,
+    take_turn,
     write_json,
 )
 
@@ -187,13 +186,8 @@ def ensure(folder: Path, step: Step, work: Work, spread: bool = False) -> Artifa
 
 @contextmanager
 def only_maker(artifact: Artifact, name: str) -> Iterator[None]:
-    lock = locked(artifact.path.with_suffix(".lock"))
-    try:
-        turn = lock.acquire(timeout=PATIENCE_SECONDS)
-    except Timeout:
-        announce(name, "is being made by another process. This one waits for it.")
-        turn = lock.acquire()
-    with turn:
+    explain = partial(announce, name, "is being made by another process. This one waits for it.")
+    with take_turn(locked(artifact.path.with_suffix(".lock")), explain, PATIENCE_SECONDS):
         yield
 
 

@@ -43,11 +43,14 @@ def places_of(names: list[str], start: Path) -> list[Path]:
     return [place(names[0]), *(Path(os.path.normpath(start / name)) for name in names[1:] if local)]
 
 
-def new_claim(root: Path, out: Path | None, **values: Any) -> dict[str, Any]:
-    """It has the fields of a run's record."""
+def begun_now() -> dict[str, Any]:
+    """What a claim and a run's record both open with. Ids sort by time."""
     now = datetime.now(UTC)
-    begun = {"id": f"{now:%Y%m%d-%H%M%S.%f}-{secrets.token_hex(2)}", "started": now.isoformat(timespec="seconds")}
-    return begun | {"recipe": None, "out": names_for(out, root) if out else None, "steps": []} | values
+    return {"id": f"{now:%Y%m%d-%H%M%S.%f}-{secrets.token_hex(2)}", "started": now.isoformat(timespec="seconds")}
+
+
+def new_claim(root: Path, out: Path | None, **values: Any) -> dict[str, Any]:
+    return begun_now() | {"recipe": None, "out": names_for(out, root) if out else None, "steps": []} | values
 
 
 class Claim:

@@ -11,15 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from filelock import FileLock
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from .errors import UserError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
 
 LINK_BYTES = 1 << 20
 REMOTE_READERS = 16
@@ -104,6 +100,15 @@ def locked(path: Path) -> FileLock:
     """The operating system frees this lock when its holder dies. For a remote path, it holds on this machine only."""
     make_folder(local_side(path).parent)
     return FileLock(local_side(path))
+
+
+def take_turn(lock: FileLock, on_waiting: Callable[[], None], patience: float = 0) -> AcquireReturnProxy:
+    """`on_waiting` is called if the lock is not free within so many seconds."""
+    try:
+        return lock.acquire(timeout=patience)
+    except Timeout:
+        on_waiting()
+        return lock.acquire()
 
 
 @contextmanager
@@ -218,31 +223,3 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
-
-
-def open_arrow(path: Path) -> Any:
-    """A file for Arrow to read parts of."""
-    import pyarrow as pa
-
-    return path.open("rb", cache_type="none") if is_remote(path) else pa.OSFile(str(path))  # type: ignore[call-overload]
-
-
-@contextmanager
-def open_table(path: Path) -> Iterator["pq.ParquetFile"]:
-    import pyarrow.parquet as pq
-
-    with open_arrow(path) as stream:
-        yield pq.ParquetFile(stream, pre_buffer=is_remote(path))
-
-
-def read_table(path: Path, *columns: str) -> "pa.Table":
-    """Those of the named columns that a Parquet file has, or all."""
-    with open_table(path) as file:
-        return file.read(list(columns) or None, use_threads=False)
-
-
-def write_table(path: Path, table: "pa.Table", **options: Any) -> None:
-    import pyarrow.parquet as pq
-
-    with atomically(path) as partial:
-        pq.write_table(table, partial, **options)

@@ -1,29 +1,26 @@
-"""A record of each run in a workspace: what it asked for, and how it ended. And what the runs have left."""
+"""A record of each run in a workspace: what it asked for, and how it ended."""
 
-import secrets
 import threading
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ..core.claims import begun_now
 from ..core.errors import UserError
-from ..core.manifests import read_manifest
 from ..core.secrecy import scrub
-from ..core.storage import file_names, local_side, read_json, write_json
+from ..core.storage import read_json, write_json
 from ..core.workspace import Visit
 
 
 class RunRecord:
     def __init__(self, root: Path, name: str) -> None:
-        now = datetime.now(UTC)
-        self.id = f"{now:%Y%m%d-%H%M%S.%f}-{secrets.token_hex(2)}"
+        self.values = begun_now() | {"recipe": name}
+        self.id = self.values["id"]
         self.path = root / "runs" / f"{self.id}.json"
         self.name, self.writing = name, threading.Lock()
-        self.values: dict[str, Any] = {"id": self.id, "recipe": name, "started": now.isoformat(timespec="seconds")}
 
     def update(self, **values: Any) -> None:
         with self.writing:
@@ -71,21 +68,3 @@ def read_runs(root: Path, known: Container[str] = ()) -> list[dict[str, Any]]:
                 pass
         runs.append(run)
     return runs
-
-
-def take_stock(root: Path) -> dict[str, dict[str, Any]]:
-    """For each stage, how many artifacts there are, and what they took."""
-    stock: dict[str, dict[str, Any]] = {}
-    stages = [own / "artifacts" / name for own in {root, local_side(root)} for name in file_names(own / "artifacts")]
-    for stage in sorted(stages, key=lambda stage: stage.name):
-        entry = stock.setdefault(stage.name, {"done": 0, "unfinished": 0, "bytes": 0, "seconds": 0.0})
-        for folder in (stage / name for name in file_names(stage) if not name.endswith((".lock", ".json"))):
-            try:
-                manifest = None if folder.suffix == ".draft" else read_manifest(folder)
-            except (OSError, ValueError):
-                manifest = None
-            entry["done" if manifest else "unfinished"] += 1
-            if manifest:
-                entry["bytes"] += sum(manifest["files"].values())
-                entry["seconds"] += manifest["timing"]["seconds"]
-    return stock

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ..core.storage import atomically, open_arrow, read_each
+from ..core.parquet import open_arrow
+from ..core.storage import atomically, read_each
 from .jobs import Jobs
 
 PARTITION_BYTES = 32_000_000

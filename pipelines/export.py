@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 
 from ..core.artifacts import Artifact, Draft, Outcome, digest
 from ..core.documents import add_up, tally
+from ..core.parquet import open_table, read_table, write_table
 from ..core.recipe.corpus import MinHash
-from ..core.storage import atomically, open_table, read_each, read_table, write_table
+from ..core.storage import atomically, read_each
 from .dedup.earlier import METHOD
 from .dedup.fingerprints import fingerprints, method
 from .jobs import Jobs

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from ..core.parquet import open_table
 from ..core.recipe.cluster import Cluster
-from ..core.storage import open_table
 
 # So many bytes of pages or of text are about 6 s of work, and the start takes about 4.
 SMALL_BYTES, SMALL_PARTS = 24_000_000, 64

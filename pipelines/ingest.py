@@ -9,8 +9,9 @@ from typing import Any
 
 from ..core.artifacts import Draft, Outcome, Step, ensure, locate
 from ..core.files import File
+from ..core.parquet import open_table
 from ..core.recipe.corpus import Corpus
-from ..core.storage import make_folder, open_table, remove_folder
+from ..core.storage import make_folder, remove_folder
 from .jobs import Jobs
 from .read import Split, extract_split, plan_splits, share_read
 from .shards import Shard, conclude

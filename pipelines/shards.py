@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from ..core.artifacts import Artifact, Draft, Outcome, Step, ensure
 from ..core.documents import Counts, add_counts, tally
 from ..core.errors import UserError
-from ..core.storage import open_table, read_json, read_table, write_json, write_table
+from ..core.parquet import open_table, read_table, write_table
+from ..core.storage import read_json, write_json
 from .arrays import label_hashes
 
 LEDGER = pa.schema({

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from ..core.artifacts import MANIFEST
 from ..core.errors import UserError
 from ..core.manifests import refuse_newer
+from ..core.parquet import open_table, read_table
 from ..core.publish import origin_of
-from ..core.storage import file_names, open_table, place, read_table
+from ..core.storage import file_names, place
 from .dedup.urls import normalise
 
 TEXT = b"herder.text"

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..lots import cutoff, drawn, rank_keys
+from ..parquet import read_table
 from ..recipe.mix import ALL, FACETS, UNSCORED, conditions
-from ..storage import read_table
 
 UNKNOWN = "unknown"
 

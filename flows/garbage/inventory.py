@@ -26,6 +26,8 @@ class Entry:
     claimable: bool = False
     """Whether the herder that made it kept claims. An earlier one's outputs may be anywhere."""
     labelled_by: str = ""
+    bytes: int = 0
+    seconds: float = 0
 
     @property
     def key(self) -> str:
@@ -52,6 +54,8 @@ def entry_at(path: Path) -> Entry:
             per_split="text" in manifest["inputs"],
             claimable="checksums" in manifest,
             labelled_by=manifest["metrics"].get("labelled_by", ""),
+            bytes=sum(manifest["files"].values()),
+            seconds=manifest["timing"]["seconds"],
         )
     return Entry(path)
 
@@ -63,6 +67,17 @@ def take_inventory(root: Path) -> list[Entry]:
             names = dict.fromkeys(name.removesuffix(".draft") for name in file_names(stage))
             entries += read_each(entry_at, [stage / name for name in names if KEY.fullmatch(name)])
     return entries
+
+
+def take_stock(root: Path) -> dict[str, dict[str, Any]]:
+    """For each stage, how many artifacts there are, and what they took."""
+    stock: dict[str, dict[str, Any]] = {}
+    for entry in sorted(take_inventory(root), key=lambda entry: entry.stage):
+        sums = stock.setdefault(entry.stage, {"done": 0, "unfinished": 0, "bytes": 0, "seconds": 0.0})
+        sums["done" if entry.made else "unfinished"] += 1
+        sums["bytes"] += entry.bytes
+        sums["seconds"] += entry.seconds
+    return stock
 
 
 def is_linked(entry: Entry) -> bool:

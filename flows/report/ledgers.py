@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...core.storage import open_table, read_table
+from ...core.parquet import open_table, read_table
 from ...pipelines.shards import LINE_RULES, Shard, shards_of
 from ...pipelines.why import TEXT
 from .job import Job, Stage

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xxhash
 
-from ...core.storage import file_names, open_table
+from ...core.lots import hashes
+from ...core.parquet import open_table
+from ...core.storage import file_names
 
 PARTITION_DOCUMENTS = 50_000_000
 
@@ -30,7 +31,7 @@ def id_hashes(corpus: Path) -> Iterator[np.ndarray]:
     for name in file_names(corpus / "documents"):
         with open_table(corpus / "documents" / name) as file:
             for batch in file.iter_batches(columns=["id"]):
-                yield np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, batch["id"].to_pylist())), np.uint64)
+                yield hashes(batch["id"].to_pylist())
 
 
 def shared_documents(old: Path, new: Path, most: int) -> int:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from ...core.errors import UserError
 from ...core.inputs import find_inputs
@@ -16,7 +16,7 @@ from ...core.publish import publish
 from ...core.recipe.schema import Recipe
 from ...core.recipe.unattended import Checks
 from ...core.secrecy import scrub
-from ...core.storage import locked, place
+from ...core.storage import locked, place, take_turn
 from ...core.workspace import DryRun
 from ..recipe import Result
 from ..summary import result_files, summarise
@@ -122,14 +122,7 @@ def releasing(recipe: Recipe, workspace: DryRun) -> Iterator[Release | None]:
         return
     shelf = Shelf(place(recipe.publish.to))
     turn = locked(shelf.folder / ".lock")
-    try:
-        turn.acquire(blocking=False)
-    except Timeout:
-        announce(shelf.folder.name, "is being built by another run, which goes first")
-        turn.acquire()
-    try:
+    with take_turn(turn, lambda: announce(shelf.folder.name, "is being built by another run, which goes first")):
         release = Release(shelf, recipe.publish.checks, workspace.root, turn, shelf.latest())
         release.take_files(recipe, workspace)
         yield release
-    finally:
-        turn.release()

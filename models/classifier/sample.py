@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.artifacts import Artifact
 from ...core.lots import lots
-from ...core.storage import open_table, read_table
+from ...core.parquet import open_table, read_table
 
 COLUMNS = ["id", "url", "language", "text"]
 

@@ -79,8 +79,12 @@ def read_share(source: Source, depth: float, parts: dict[Path, list[Tree]], hard
     tokens = inference_tokens(model, hardware)
     pieces = {file: [piece for tree in parts[file] for piece in split_tree(tree, tokens)] for file in share}
     update, done = counting("prompts", sum(map(len, pieces.values()))), 0
+
+    def advance(count: int) -> None:
+        update(done + count)
+
     for file, trees in pieces.items():
-        states = measure_trees(model, trees, hardware, last_states, lambda count, done=done: update(done + count))
+        states = measure_trees(model, trees, hardware, last_states, advance)
         with atomically(file) as partial_file:
             save_file({"states": states}, partial_file)
         done += len(trees)

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from ...core.mix.grouping import describe
 from ...core.mix.index import shards_in
-from ...core.storage import copy_tree, read_table, write_table
+from ...core.parquet import read_table, write_table
+from ...core.storage import copy_tree
 from ...core.tokens import read_index, write_index
 
 PIECE = 1024

@@ -12,8 +12,9 @@ import pyarrow as pa
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step
 from ...core.documents import add_up
 from ...core.jsonl import write_jsonl
+from ...core.parquet import read_table, write_table
 from ...core.recipe.classifiers import Decontamination
-from ...core.storage import local_copy, read_table, write_table
+from ...core.storage import local_copy
 from ..arrays import list_rows
 from ..engine.worker import loading
 from ..jobs import Jobs

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...core.storage import read_table, write_table
+from ...core.parquet import read_table, write_table
 from ..arrays import repeated, run_heads, run_starts
 from ..exchange import Exchange
 from ..shards import QUICK, Ledger

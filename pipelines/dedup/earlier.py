@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from ...core.artifacts import Draft, Outcome, Step, ensure
 from ...core.errors import UserError
 from ...core.files import File, open_file
+from ...core.parquet import read_table, write_table
 from ...core.recipe.corpus import MinHash
-from ...core.storage import read_table, write_table
 from ..arrays import as_column
 from ..shards import QUICK
 from ..text.segment import segment

@@ -14,7 +14,7 @@ from ...core.artifacts import Artifact, Draft, Outcome, Step, ensure
 from ...core.documents import Counts
 from ...core.files import File
 from ...core.lots import hashes
-from ...core.storage import read_table, write_table
+from ...core.parquet import read_table, write_table
 from ..engine.worker import loading
 from ..jobs import Jobs
 from ..shards import Shard, conclude

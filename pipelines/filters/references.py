@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.artifacts import digest
-from ...core.storage import read_table, write_table
+from ...core.parquet import read_table, write_table
 from ..arrays import from_lists
 from ..jobs import Jobs
 from ..shards import QUICK, Ledger

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ...core.lots import lots
-from ...core.storage import open_table
+from ...core.parquet import open_table
 from .encode import characters_per_token, totals
 from .encoder import Encoder
 

@@ -15,16 +15,8 @@ import xxhash
 
 from ...core.artifacts import Artifact, Draft, Outcome, Source, Step, digest, ensure, file_digest
 from ...core.documents import add_up, tally
-from ...core.storage import (
-    copy_file,
-    copy_tree,
-    local_copy,
-    open_table,
-    read_json,
-    read_table,
-    write_json,
-    write_table,
-)
+from ...core.parquet import open_table, read_table, write_table
+from ...core.storage import copy_file, copy_tree, local_copy, read_json, write_json
 from ...core.tokens import read_index, write_index
 from ..arrays import bounds_of, pieces_of
 from ..engine.worker import loading

@@ -11,9 +11,10 @@ from ...core import chat
 from ...core.artifacts import Outcome, Source
 from ...core.errors import UserError
 from ...core.lots import lots
+from ...core.parquet import open_table
 from ...core.progress import counting
 from ...core.recipe.mix import Tokenizer as Settings
-from ...core.storage import file_names, open_table, read_json, write_json
+from ...core.storage import file_names, read_json, write_json
 
 PATTERN = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
 PATTERN += r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"

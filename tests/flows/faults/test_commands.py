@@ -35,7 +35,7 @@ import pathlib, sqlite3
 import numpy, pyarrow, safetensors.torch, tokenizers, torch
 from herder.core.artifacts import Step
 from herder.core.errors import DiskFull
-from herder.core.storage import write_table
+from herder.core.parquet import write_table
 from herder.core.workspace import Workspace
 
 noise = torch.rand(2_000_000)
