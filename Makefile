@@ -1,6 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-PACKAGES := cli core flows models pipelines
+PACKAGES := cli configs core flows models pipelines
 
 .PHONY: run test lint constraints
 
@@ -24,7 +24,7 @@ constraints: .venv/installed-dev
 	$(BIN)/pip list --format=freeze --exclude herder --exclude pip --exclude setuptools | sed 's/+.*//'; } > constraints.txt
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { echo "herder needs Python 3.11 or later: make PYTHON=python3.11"; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || { echo "herder needs Python 3.14: install it, or run make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv .venv
 
 # pip compiles on one core, which is most of an install's time. A few packages ship files that cannot be compiled.

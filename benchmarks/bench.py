@@ -5,12 +5,11 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from commands import HERDER, measured
 
 SIZES = ("small", "usual", "tenfold")
-T = TypeVar("T")
 
 
 class Run(NamedTuple):
@@ -30,7 +29,7 @@ class Bench:
     """Where the command will run."""
     size: str
 
-    def pick(self, small: T, usual: T, tenfold: T) -> T:
+    def pick[T](self, small: T, usual: T, tenfold: T) -> T:
         return (small, usual, tenfold)[SIZES.index(self.size)]
 
     def once(self, name: str, make: Callable[[Path], object]) -> Path:

@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,6 +14,14 @@ from ..core.signals import Terminated, unwinding_on_termination
 from .parser import build_parser
 
 SYSTEM_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
+
+
+def skip_teardown() -> None:
+    """Collecting torch's objects at the exit takes a second. Triton would then list its own as leaks."""
+    gc.freeze()
+    if "triton" in sys.modules:
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,7 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     # The libraries make a million objects as they load, and the collector would go through them again and again.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    if arguments is None:  # The process is ours, and not that of a program which calls this.
+        atexit.register(skip_teardown)
     try:
         with unwinding_on_termination(), plain_errors():
             getattr(import_module(f".{options.module}", __package__), f"{options.command}_command")(options)

@@ -3,7 +3,6 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 from .artifacts import Artifact, Draft, Outcome, Step, digest
 from .dialogs import RANKS, Row, question
@@ -12,7 +11,6 @@ from .errors import UserError
 from .jsonl import read_jsonl, write_jsonl
 from .workspace import Workspace
 
-Item = TypeVar("Item")
 MAX_REPEATS = 4
 
 
@@ -20,7 +18,7 @@ def rows_of(artifacts: Sequence[Artifact], name: str) -> list[Row]:
     return read_jsonl(*(artifact.path / f"{name}.jsonl" for artifact in artifacts))
 
 
-def deal(items: Sequence[Item], count: int, number: int, seed: str) -> list[Item]:
+def deal[Item](items: Sequence[Item], count: int, number: int, seed: str) -> list[Item]:
     """Round `number`'s share. Rounds take turns through one shuffled order, and start over when it runs out."""
     order = random.Random(seed).sample(items, len(items))
     count = min(count, len(order))

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import requests
@@ -16,8 +16,6 @@ from .errors import UserError
 from .files.remote import redact
 from .recipe.endpoint import Endpoint
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 FIRST_DELAY, LONGEST_DELAY = 0.5, 120.0
 PASSING, REFUSALS = (408, 409, 429), (400, 413, 422)
 # OpenAI's reasoning models take only this name, and many other servers only the old one.
@@ -49,7 +47,7 @@ class Client:
     def complete(self, prompt: str | list[int], n: int = 1, seed: int | None = None, **options: Any) -> list[Reply]:
         return self._replies("completions", {"prompt": prompt, **options}, n, seed)
 
-    def each(self, ask: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+    def each[Item, Result](self, ask: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
         """Call `ask` on many items at once, and yield each with its result as it comes in.
 
         After an error, the answers that were on their way are yielded first, since they have been paid for.

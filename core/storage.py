@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
@@ -19,7 +19,6 @@ from .errors import UserError
 
 LINK_BYTES = 1 << 20
 REMOTE_READERS = 16
-Value = TypeVar("Value")
 
 reached: set[tuple[Any, str]] = set()
 
@@ -208,7 +207,7 @@ def local_copy(name: Path | str) -> Path:
     return local_side(path)
 
 
-def read_each(read: Callable[[Path], Value], paths: Sequence[Path]) -> list[Value]:
+def read_each[Value](read: Callable[[Path], Value], paths: Sequence[Path]) -> list[Value]:
     """An object store is slow to answer, but answers many at once."""
     if len(paths) < 2 or not is_remote(paths[0]):
         return list(map(read, paths))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from .artifacts import Artifact, Draft, Outcome, Step, Work, ensure, locate
 from .claims import Claim, recipe_claims
@@ -14,8 +14,6 @@ from .progress import announce, working_on
 from .recipe.schema import Engine
 from .storage import copy_tree, is_remote, local_side, place
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 POLL_SECONDS = 1.0
 
 
@@ -102,7 +100,7 @@ class Workspace:
         if lack:
             announce(title, lack)
 
-    def flow(
+    def flow[**Arguments, Result](
         self,
         title: str,
         body: Callable[Concatenate["Workspace", Arguments], Result],
@@ -123,10 +121,10 @@ class Workspace:
         finally:
             self.titles.pop()
 
-    def enclose(self, name: str, body: Callable[[], Result]) -> Result:
+    def enclose[Result](self, name: str, body: Callable[[], Result]) -> Result:
         return body()
 
-    def service(self, start: Callable[[Engine], AbstractContextManager[Result]]) -> Result:
+    def service[Result](self, start: Callable[[Engine], AbstractContextManager[Result]]) -> Result:
         """Something that is slow to start, such as a cluster. Steps share it until `stop_services`."""
         if start not in self._services:
             self._services[start] = self._open.enter_context(start(self.engine))

@@ -4,7 +4,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 from prefect import flow, get_client, tags, task
@@ -29,7 +29,6 @@ from .posttrain.state import Round
 from .recipe import Result
 from .summary import summarise, summarise_round
 
-Value = TypeVar("Value")
 TICK_SECONDS = 2
 
 
@@ -65,7 +64,7 @@ class Orchestrated(Workspace):
         state: State = Paused(name="AwaitingLabels", message=f"{title}: {lack}") if lack else Running()
         set_flow_runs(self.live.run.client, self.record.id, UNFINISHED, state)
 
-    def enclose(self, name: str, body: Callable[[], Value]) -> Value:
+    def enclose[Value](self, name: str, body: Callable[[], Value]) -> Value:
         first = len(self.visits)
         result = as_flow(name, " · ".join(self.titles), body, lambda: all(own.cached for own in self.visits[first:]))
         if isinstance(result, Round):
@@ -79,7 +78,7 @@ def literal(name: str) -> Callable[[], str]:
     return lambda: name
 
 
-def as_flow(name: str, title: str, body: Callable[[], Value], cached: Callable[[], bool] = bool) -> Value:
+def as_flow[Value](name: str, title: str, body: Callable[[], Value], cached: Callable[[], bool] = bool) -> Value:
     results: list[Value] = []
 
     # The result goes around Prefect, which would walk through all of it.

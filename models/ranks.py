@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
@@ -24,8 +24,7 @@ from ..core.errors import UserError
 from .hardware import WORTH_SPREADING_BYTES, Hardware
 from .memory import keeping_freed_memory
 
-Result = TypeVar("Result")
-Job = Callable[[Hardware], Result]
+type Job[Result] = Callable[[Hardware], Result]
 
 MAX_THRIFT = 16
 # The collector would take seconds over what the imports make.
@@ -34,7 +33,7 @@ PROGRAM = f"import gc, sys; gc.set_threshold(100_000); from {__name__} import se
 parent: Connection | None = None
 
 
-def spread(job: Job[Result], model: Source, hardware: Hardware, grouped: bool = False) -> list[Result]:
+def spread[Result](job: Job[Result], model: Source, hardware: Hardware, grouped: bool = False) -> list[Result]:
     """Each rank's result. `grouped` ranks can talk to each other."""
     if hardware.ranks is None:
         weights = sum(file.stat().st_size for file in Path(model.path).glob("*.safetensors"))
@@ -44,7 +43,7 @@ def spread(job: Job[Result], model: Source, hardware: Hardware, grouped: bool = 
     return thriftily(job, hardware, grouped, model.path, advice)
 
 
-def thriftily(job: Job[Result], hardware: Hardware, grouped: bool, model: str, advice: str) -> list[Result]:
+def thriftily[Result](job: Job[Result], hardware: Hardware, grouped: bool, model: str, advice: str) -> list[Result]:
     """If memory runs out, all ranks start again with less."""
     while hardware.thrift <= MAX_THRIFT:
         try:
@@ -59,7 +58,7 @@ def thriftily(job: Job[Result], hardware: Hardware, grouped: bool, model: str, a
     raise UserError(f"{model} does not fit in the {hardware.device} device's memory, even in small passes. {advice}")
 
 
-def perform(job: Job[Result], hardware: Hardware) -> Result:
+def perform[Result](job: Job[Result], hardware: Hardware) -> Result:
     with keeping_freed_memory(hardware):
         return job(hardware)
 
@@ -80,7 +79,7 @@ def announce(title: str, outcome: str) -> None:
     parent.send(("announce", (title, outcome)))
 
 
-def everyones(value: Result, hardware: Hardware) -> list[Result]:
+def everyones[Result](value: Result, hardware: Hardware) -> list[Result]:
     """The value of each of the grouped ranks. It also waits for them all."""
     values = [value] * hardware.size
     if hardware.size > 1:
@@ -99,7 +98,7 @@ def environment(rank: int, hardware: Hardware) -> dict[str, str]:
     return variables
 
 
-def launch(job: Job[Result], hardware: Hardware, grouped: bool) -> list[Result]:
+def launch[Result](job: Job[Result], hardware: Hardware, grouped: bool) -> list[Result]:
     if os.name != "posix":
         raise UserError("Several ranks need Linux or macOS. Set engine.ranks to 1.")
     with ExitStack() as stack:

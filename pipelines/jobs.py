@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from itertools import compress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..core.artifacts import Artifact, Draft, Outcome, Step
 from ..core.errors import UserError
@@ -23,7 +23,6 @@ from .engine.runners import DaskRunner, OtherRunner, WorkersDied, prepare, start
 from .engine.worker import Attempt, herder_version
 from .in_process import InProcess, is_small, unpacked_bytes
 
-Element = TypeVar("Element")
 # Longer than it takes to replace a worker that has a nanny.
 DESERTED_SECONDS = 5
 LOGGED_ELEMENTS = 100
@@ -54,7 +53,7 @@ class Jobs:
         prepare(self.workspace.engine)
         return self.workspace.service(start_runner)
 
-    def run(self, title: str, function: Callable[[Element], Any], descriptors: Sequence[Element]) -> list[Any]:
+    def run[Element](self, title: str, function: Callable[[Element], Any], descriptors: Sequence[Element]) -> list[Any]:
         """An element that kills workers is named by its `title`, if it has one."""
         version = herder_version() if self.workspace.engine.elsewhere else None
         attempt = Attempt(function, self.draft.path, title, version)

@@ -1,14 +1,12 @@
 """Numba's decorators, with a cache that notices changes in other files."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import xxhash
 from numba import njit
 from numba.extending import is_jitted
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled_in(function: Callable[..., Any]) -> Iterator[bytes]:
@@ -21,7 +19,7 @@ def compiled_in(function: Callable[..., Any]) -> Iterator[bytes]:
             yield repr(np.asarray(value).tolist()).encode()
 
 
-def compiled(**options: Any) -> Callable[[Function], Function]:
+def compiled[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """What the function calls must be defined before it."""
 
     def decorate(function: Function) -> Function:

@@ -6,7 +6,7 @@ import random
 import re
 import time
 from collections.abc import Callable
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
 from ..errors import UserError
@@ -15,7 +15,6 @@ ATTEMPTS = 8
 FIRST_DELAY = 0.25
 TIMEOUT = 60
 VERSION_FIELDS = ("ETag", "etag", "md5Hash", "blob_id", "CRC", "mtime", "LastModified", "updated", "modify", "created")
-T = TypeVar("T")
 
 
 class Stat(NamedTuple):
@@ -46,7 +45,7 @@ def is_final(error: Exception) -> bool:
     return isinstance(error, final) or "Credentials" in type(error).__name__
 
 
-def retry(url: str, action: Callable[[], T]) -> T:
+def retry[T](url: str, action: Callable[[], T]) -> T:
     attempt = 0
     while True:
         try:

@@ -30,10 +30,7 @@ def codec_of(compression: str) -> Codec:
 
         return Codec(b"\x1f\x8b\x08", lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), igzip_lib.IsalError)
     if compression == "zst":
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
+        from compression import zstd
 
         return Codec(b"\x28\xb5\x2f\xfd", zstd.ZstdDecompressor, zstd.ZstdError)
     if compression == "xz":

@@ -1,17 +1,14 @@
 """A training stage once for each of its variants, and their average."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from ...core.artifacts import Artifact
 from ...core.recipe.training import Training
 from ...core.workspace import Workspace
 from ...models.posttrain.stages import average_models
 
-Settings = TypeVar("Settings", bound=Training)
 
-
-def train_variants(
+def train_variants[Settings: Training](
     workspace: Workspace, config: Settings, train: Callable[[Settings], Artifact], data: Artifact
 ) -> tuple[Artifact, Artifact]:
     """The stage's model, and its first variant. Averages are measured on the held-out rows of `data`."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from copy import deepcopy
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,8 +12,6 @@ from torch import nn
 from ...core.recipe.shape import Shape
 from ..balancing import balance
 from .documents import is_short
-
-Module = TypeVar("Module", bound=nn.Module)
 
 # Lanes take turns at Python's lock, which a smaller share of a batch would spend its time waiting for.
 LANE_FLOPS, MOST_LANES = 7e8, 8
@@ -41,7 +38,7 @@ def in_passes(documents: list[np.ndarray], tokens: int) -> list[np.ndarray]:
     return np.split(np.concatenate(documents), sorted(cuts - {ends[-1]}))
 
 
-def twin_of(module: Module) -> Module:
+def twin_of[Module: nn.Module](module: Module) -> Module:
     """It has the same memory for its weights, and gradients of its own."""
     return deepcopy(module, {id(weight): nn.Parameter(weight.detach()) for weight in module.parameters()})
 

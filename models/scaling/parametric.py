@@ -79,5 +79,6 @@ class Surface:
         return Law(*map(float, (alpha, log_coefficient, np.exp(log_e), log_scale, alpha * b)))
 
     def resample(self, count: int, chance: np.random.Generator) -> Iterator[Law]:
+        runs = self.points.shape[1]
         for _ in range(count):
-            yield self.law(self.fit(chance.choice(self.points, self.points.shape[1], axis=1), self.constants).x)
+            yield self.law(self.fit(self.points[:, chance.integers(runs, size=runs)], self.constants).x)

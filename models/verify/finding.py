@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from typing import TypeVar
 
 from ...core.artifacts import digest
 from ...core.dialogs import BadLayout, Row, columns
@@ -12,8 +11,7 @@ from ...core.recipe.evaluation import Sandbox
 from . import code, instructions, maths, refusals, tools
 from .sandbox import on_all_cores, require_sandbox
 
-Result = TypeVar("Result")
-VERSION = 1
+VERSIONS = {"instructions": 1, "code": 1, "tools": 1, "refusal": 1, "math": 2, "auto": 2}
 LIBRARIES = ("math-verify", "langdetect", "jsonschema")
 VERIFIERS = {"instructions": instructions, "code": code, "tools": tools, "refusal": refusals, "math": maths}
 
@@ -41,9 +39,9 @@ def find_verifier(name: str, limits: Sandbox | None = None) -> Function:
         return float(VERIFIERS[chosen].score(row, response))
 
     keyed = sandbox.keyed() if name in ("code", "auto") else None
-    return Function(name, digest(name, VERSION, list(map(version, LIBRARIES)), keyed), call)
+    return Function(name, digest(name, VERSIONS[name], list(map(version, LIBRARIES)), keyed), call)
 
 
-def in_parallel(rule: Function, score: Callable[[Row], Result], rows: Sequence[Row]) -> list[Result]:
+def in_parallel[Result](rule: Function, score: Callable[[Row], Result], rows: Sequence[Row]) -> list[Result]:
     """Programs run on all cores. Other rules run one by one, since a user's own may not be safe from threads."""
     return on_all_cores(score, rows) if rule.name in ("code", "auto") else list(map(score, rows))

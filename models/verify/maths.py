@@ -16,8 +16,10 @@ ANSWERS = ("final_answer", "answer", "ground_truth", "solution")
 FINAL_LINE = re.compile(r"(?m)(?:####|^A:)[ \t]*([-−$(\\.]*\d.*|\S+[ \t]*)$")
 CALCULATION = re.compile(r"<<[^<>\n]*>>")
 NUMBER = re.compile(r"(\$?-?(?:\d+|\d{1,3}(?:,\d{3})+)?(?:\.\d+)?(?<=\d)%?)\.?(?: [a-z]{3,})?")
-# 1.200,5 or 1 200.5, as a spreadsheet may save it. 1200,5 could be a list, and is left as it is.
+# 1.200,5 or 1 200.5, as a spreadsheet may save it.
 GROUPED = re.compile(r"(-?\d{1,3}(?:[ \u00a0\u202f]\d{3})+)(?:[.,](\d+))?|(-?\d{1,3}(?:\.\d{3})+),(\d{1,2})")
+# 1200,5 is a list to some and a decimal to others.
+TWO_WAYS = re.compile(r"\\boxed\{(-?\d+),(\d{1,2})\}")
 WORD = re.compile(r"\b(?!sqrt|sin|cos|tan|log|exp)[^\W\d]{3}")
 ENDING = 4000
 turn = threading.Lock()
@@ -53,7 +55,10 @@ def score(row: Row, response: str) -> bool:
     ending = CALCULATION.sub("", response[-ENDING:])
     # A heading in Markdown starts with #### too, so only the last line counts, and a box goes before it.
     marked = None if "\\boxed" in ending else FINAL_LINE.search(ending.rstrip().rpartition("\n")[2])
-    question = json.dumps([read(row), marked[1] if marked else ending])
+    rights = [right := read(row)]
+    if "\\boxed" not in str(first_of(row, ANSWERS)) and (parts := TWO_WAYS.fullmatch(right)):
+        rights.append(f"{parts[1]}.{parts[2]}")
+    question = json.dumps([rights, marked[1] if marked else ending])
     with turn:
         process, verdict = checker(), ""
         assert process.stdin and process.stdout

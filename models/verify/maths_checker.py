@@ -1,4 +1,4 @@
-"""A program that reads pairs of a right answer and a response, a line each, and prints whether they agree."""
+"""A program that reads right answers and a response on each line, and prints whether it agrees with one of them."""
 
 import json
 import logging
@@ -11,8 +11,8 @@ def serve() -> None:
     logging.disable(logging.WARNING)  # It quotes each response that takes too long.
     print("ready", flush=True)
     for line in sys.stdin:
-        right, response = json.loads(line)
-        print(verify(parse(right), parse(response)), flush=True)
+        rights, response = json.loads(line)
+        print(verify([form for right in rights for form in parse(right)], parse(response)), flush=True)
 
 
 if __name__ == "__main__":

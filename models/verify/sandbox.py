@@ -15,14 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ...core.errors import UserError
 from ...core.recipe.evaluation import Sandbox
 from .seccomp import MACHINES, one_process
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 SYSTEM = ("/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/share/zoneinfo", "/lib", "/lib64", "/etc/ld.so.cache")
 VARIABLES = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "HOME": "/tmp", "OMP_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
 SHOWN_BYTES = 2000
@@ -53,7 +51,7 @@ def run_program(parts: dict[str, str], tests: str, limits: Sandbox) -> Result:
     return confine(parts, tests, limits)
 
 
-def on_all_cores(run: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+def on_all_cores[Item, Outcome](run: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """No more at once than a container or a job's allocation has cores, or programs would run out of time."""
     from dask.system import CPU_COUNT
 

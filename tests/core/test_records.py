@@ -69,7 +69,7 @@ FORMS = {
     "plain.csv": as_csv(),
     "excel.csv": "\ufeffsep=;\r\n" + as_csv(";") + ";\r\n\r\n",
     "title.csv": "Prompts,\r\n\r\n" + as_csv(quoting=csv.QUOTE_ALL),
-    "trailing.csv": as_csv(lineterminator=",\n"),
+    "trailing.csv": as_csv().replace("\r\n", ",\n"),
     "mac.csv": as_csv(lineterminator="\r", quoting=csv.QUOTE_ALL),
     "spaced.csv": as_csv(quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "tabs.csv": as_csv("\t"),

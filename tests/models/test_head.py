@@ -24,8 +24,8 @@ HEAD = "--set=posttrain.reward.head_only=true"
 
 
 def peer_fit(differences, penalty):
-    """Each pair stands both ways round, which doubles the sum that C multiplies."""
-    peer = LogisticRegression(C=1 / (2 * penalty * len(differences)), fit_intercept=False, tol=1e-10, max_iter=9999)
+    """Each pair stands both ways round, which doubles the sum of the losses."""
+    peer = LogisticRegression(alpha=2 * penalty * len(differences), fit_intercept=False, tol=1e-10, max_iter=9999)
     return peer.fit(np.concatenate([differences, -differences]), np.repeat([1, 0], len(differences))).coef_[0]
 
 
