@@ -9,6 +9,8 @@ from .fields import Count, CountOrZero, Positive, Section, read_list
 
 Strength = Literal["significantly_better", "better", "slightly_better", "marginally_better"]
 NEW_TOKENS = 512
+OF_THE_STEPS = ("learning_rate", "epochs", "steps", "batch_size", "warmup", "lora", "trl")
+OF_THE_HEAD = ("fit_head", "head_depth")
 
 
 class Lora(Section):
@@ -62,16 +64,16 @@ class Pairwise(Training):
 
 
 class Ranking(Pairwise):
-    head_only: bool = False
-    """Leave the model frozen, and [fit only its head](training.md#a-head-alone)."""
+    fit_head: Literal["first", "only"] | None = None
+    """[Fit the head on the frozen model](training.md#fitting-the-head), before the fine-tune or in place of it."""
     head_depth: Annotated[float, Field(gt=0, le=1)] = 0.67
-    """With `head_only`, the share of the layers that are kept under the head."""
+    """With `fit_head`, the share of the layers that are kept under the head."""
 
     @property
-    def idle(self) -> tuple[str, ...]:
-        """The settings that have no effect on this kind of fit."""
-        stepwise = ("learning_rate", "epochs", "steps", "batch_size", "warmup", "lora", "trl")
-        return stepwise if self.head_only else ("head_only", "head_depth")
+    def idle(self) -> list[str]:
+        """The settings that are given, and have no effect with this `fit_head`."""
+        names = {None: OF_THE_HEAD, "first": (), "only": OF_THE_STEPS}[self.fit_head]
+        return [name for name in names if getattr(self, name) != getattr(Ranking(), name)]
 
 
 class Dpo(Pairwise):

@@ -33,7 +33,7 @@ def fit_head(job: Job, hardware: Hardware) -> Outcome:
     taught, held_out = join_rankings(format, job.rows, limit, config), join_rankings(format, job.checks, limit, None)
     taught.rankings.require("The reward model has nothing to train on")
     if len(taught.trees) < 2:
-        raise UserError("head_only chooses its penalty by leaving prompts out, and all these pairs have one prompt.")
+        raise UserError("fit_head chooses its penalty by leaving prompts out, and all these pairs have one prompt.")
     states = read_states(job.start, config.head_depth, taught.trees + held_out.trees, job.draft.scratch, hardware)
     if not states.isfinite().all():
         raise UserError(f"{job.start.path} gives values that are not finite, in {hardware.precision}.")

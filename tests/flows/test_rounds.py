@@ -123,6 +123,15 @@ def test_stages_go_on_from_earlier_models_by_a_setting_and_the_control_takes_all
     assert run.control.metrics["steps"] == sum(entry["steps"] for entry in ancestors)
 
 
+def test_a_rounds_head_can_be_fitted_first_and_a_plan_names_both_steps(rounds):
+    settings = {"reward": {"fit_head": "first"}, "skip": ["sampling", "sft"], "by_round": {0: {"skip": []}}}
+    planned, result = rounds(DryRun, **settings), rounds(**settings)
+    assert [visit.artifact.key for visit in planned.visits] == [visit.artifact.key for visit in result.visits]
+    head, tuned = (step(result, f"round 1 · reward {name}") for name in ("head", "model"))
+    assert tuned.manifest["inputs"]["model"] == head.model.key
+    assert table(result)[1]["reward_accuracy"] == tuned.metrics["accuracy"] == 1
+
+
 def test_variants_are_averaged(rounds):
     result = rounds(
         dpo={"variants": [{"beta": 0.5}, {"share": 0.5}]}, reward={"variants": [{}, {}], "average": "greedy"}

@@ -20,7 +20,7 @@ from herder.models.posttrain.head import fit_head
 from herder.models.posttrain.logistic import best_of, fit_path
 from herder.models.posttrain.reward import Reward
 
-HEAD = "--set=posttrain.reward.head_only=true"
+HEAD = "--set=posttrain.reward.fit_head=only"
 
 
 def peer_fit(differences, penalty):
@@ -31,7 +31,7 @@ def peer_fit(differences, penalty):
 
 @pytest.fixture
 def head_job(job):
-    return lambda *given, **named: job(Reward, *given, **named)._replace(config=Ranking(head_only=True))
+    return lambda *given, **named: job(Reward, *given, **named)._replace(config=Ranking(fit_head="only"))
 
 
 @pytest.fixture
@@ -148,8 +148,13 @@ def test_the_command_counts_rows_and_is_keyed_only_by_what_matters(herder, base,
     assert first["counts"]["kept"] == 7 and first["counts"]["read"] + sum(first["data"]["dropped"].values()) == 9
     assert herder(*given, "--out", "second", HEAD, "--set=posttrain.reward.learning_rate=0.1")["key"] == first["key"]
     tuned = herder(*given[:2], "first", *given[3:], "--out", "tuned", "--set=posttrain.reward.learning_rate=1e-9")
-    assert not {"head_only", "head_depth"} & set(tuned["config"])
+    assert not {"fit_head", "head_depth"} & set(tuned["config"])
     assert tuned["metrics"]["loss"] == pytest.approx(first["metrics"]["loss"], abs=1e-3)
     assert json.loads((tmp_path / "tuned/model/config.json").read_text())["num_hidden_layers"] == 1
+    both = [*given, "--set=posttrain.reward={fit_head: first, learning_rate: 0.01}", "--out", "both"]
+    apart = [*given[:2], "first", *given[3:], "--set=posttrain.reward.learning_rate=0.01", "--out", "apart"]
+    assert herder(*both)["metrics"] == herder(*apart)["metrics"]
+    weights = [(tmp_path / name / "model/model.safetensors").read_bytes() for name in ("both", "apart", "first")]
+    assert weights[0] == weights[1] != weights[2]
     lonely = jsonl("one.jsonl", [rankings[0], rankings[6]])
     herder("reward", "--model", base, "--data", lonely, "--out", "none", HEAD, fails="have one prompt")

@@ -11,13 +11,15 @@ from ....core.batches import rows_of
 from ....core.documents import add_counts, tally
 from ....core.errors import UserError
 from ....core.progress import announce
-from ....core.recipe.training import Dpo, Ranking, Training
+from ....core.recipe.training import OF_THE_HEAD, OF_THE_STEPS, Dpo, Ranking, Training
 from ....core.workspace import Workspace
 from ...hardware import Hardware
 from ...steps import model_step
 
 if TYPE_CHECKING:
     from ..training import Job
+
+type Learn = Callable[[Job, Hardware], Outcome]
 
 
 def with_trainer(kind: Any, job: "Job", hardware: Hardware) -> Outcome:
@@ -28,7 +30,7 @@ def with_trainer(kind: Any, job: "Job", hardware: Hardware) -> Outcome:
     return spread(partial(train, kind, job), job.start, hardware, grouped=True)[0]
 
 
-def fit(learn: Callable[["Job", Hardware], Outcome], job: "Job", hardware: Hardware) -> Outcome:
+def fit(learn: Learn, job: "Job", hardware: Hardware) -> Outcome:
     """On the job's share of its rows."""
     given = len(job.rows)
     if job.config.share < 1 or job.config.draw:
@@ -43,26 +45,41 @@ def train_reward_model(
     workspace: Workspace, config: Ranking, base: Source, preferences: Sequence[Artifact], seed: int = 0
 ) -> Artifact:
     """It learns from all the preferences, and is measured on the validation pairs of the last."""
-    settings = config.keyed(*config.idle) | {"seed": seed}
-    step, hardware = model_step(workspace, "reward", settings, model=base, data=list(preferences))
 
-    def work(draft: Draft) -> Outcome:
-        from ..training import Job
+    def build(title: str, start: Source, unkeyed: Sequence[str], learn: Learn) -> Artifact:
+        settings = config.keyed(*unkeyed) | {"seed": seed}
+        step, hardware = model_step(workspace, "reward", settings, model=start, data=list(preferences))
 
-        if unused := [name for name in config.idle if getattr(config, name) != getattr(Ranking(), name)]:
-            announce(", ".join(unused), f"will have no effect, since head_only is {str(config.head_only).lower()}")
-        rows = rows_of(preferences, "preferences")
-        checks = rows_of(preferences[-1:], "validation")
-        job = Job(draft, base, rows, checks, config, seed, workspace.artifacts)
-        if config.head_only:
-            from ..head import fit_head
+        def work(draft: Draft) -> Outcome:
+            from ..training import Job
 
-            return fit(fit_head, job, hardware)
-        from ..reward import Reward
+            for name in config.idle:
+                announce(name, f"has no effect, since fit_head is {config.fit_head or 'not set'}")
+            rows = rows_of(preferences, "preferences")
+            checks = rows_of(preferences[-1:], "validation")
+            return fit(learn, Job(draft, start, rows, checks, config, seed, workspace.artifacts), hardware)
 
-        return fit(partial(with_trainer, Reward), job, hardware)
+        return workspace.build(title, step, work)
 
-    return workspace.build("reward model", step, work)
+    if config.fit_head:
+        # The head is the same whether a fine-tune follows or not, and so is its key.
+        head = build("reward head", base, (*OF_THE_STEPS, "fit_head"), fit_reward_head)
+        if config.fit_head == "only":
+            return head
+        base = head.model
+    return build("reward model", base, OF_THE_HEAD, tune_reward_model)
+
+
+def fit_reward_head(job: "Job", hardware: Hardware) -> Outcome:
+    from ..head import fit_head
+
+    return fit_head(job, hardware)
+
+
+def tune_reward_model(job: "Job", hardware: Hardware) -> Outcome:
+    from ..reward import Reward
+
+    return with_trainer(Reward, job, hardware)
 
 
 def finetune(
