@@ -1,6 +1,6 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-PACKAGES := cli configs core flows models pipelines
+PACKAGES := cli core flows models pipelines
 
 .PHONY: run test lint constraints
 

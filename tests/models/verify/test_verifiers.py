@@ -165,6 +165,11 @@ def test_a_users_function_and_an_unknown_name(tmp_path):
         find_verifier("maths")
 
 
-@pytest.mark.parametrize("saved", ["1.200,5", "1\u00a0200.5", "1 200,5", "1,200.5"])
+def test_a_bare_comma_is_read_as_a_list_and_as_a_decimal_point():
+    assert [maths.score({"answer": "3,5"}, f"\\boxed{{{said}}}") for said in ("5, 3", "3.5", "35")] == [1, 1, 0]
+    assert not any(maths.score({"answer": right}, "\\boxed{3.5}") for right in ("3, 5", "\\boxed{3,5}"))
+
+
+@pytest.mark.parametrize("saved", ["1200,5", "1.200,5", "1\u00a0200.5", "1 200,5", "1,200.5"])
 def test_a_right_answer_may_be_grouped_as_a_spreadsheet_does(saved):
     assert maths.score({"answer": saved}, "\\boxed{1200.5}") and not maths.score({"answer": saved}, "\\boxed{1.2}")
